@@ -1,0 +1,17 @@
+"""Models and their parts. Importing this package registers them."""
+
+from . import backbones, classifiers, data_preprocessor, heads, losses, necks, segmentors
+from .base import FewShotModel
+from .layers import self_attention
+
+__all__ = [
+    "FewShotModel",
+    "backbones",
+    "classifiers",
+    "data_preprocessor",
+    "heads",
+    "losses",
+    "necks",
+    "segmentors",
+    "self_attention",
+]

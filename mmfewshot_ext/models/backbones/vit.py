@@ -1,0 +1,53 @@
+"""Vision transformers from timm, such as DINOv2."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor, nn
+
+from mmfewshot_ext.models.layers.linear import DotLinear
+from mmfewshot_ext.registry import MODELS
+
+from .timm_base import TimmNetwork
+
+
+@MODELS.register_module()
+class TimmViT(TimmNetwork):
+    """Returns blocks' outputs after the final norm. See :class:`TimmNetwork` for the rest.
+
+    Args:
+        model_name: timm's name with its weights' tag.
+        img_size: The usual side of the input. Others work too, a little more slowly.
+        out_indices: The blocks to return.
+        out_type: ``"featmap"`` for N x C x h x w maps, ``"cls_token"`` for N x C.
+    """
+
+    def __init__(
+        self,
+        model_name: str,
+        img_size: int,
+        out_indices: Sequence[int] = (-1,),
+        out_type: str = "featmap",
+        **options: Any,
+    ):
+        if out_type not in ("featmap", "cls_token"):
+            raise ValueError(f"out_type must be 'featmap' or 'cls_token', not {out_type!r}")
+        super().__init__(model_name, img_size=img_size, dynamic_img_size=True, **options)
+        self.out_indices = list(out_indices)
+        self.out_type = out_type
+        for module in self.net.modules():
+            if type(module) is nn.Linear:
+                module.__class__ = DotLinear
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        outputs = self.net.forward_intermediates(
+            images,
+            indices=self.out_indices,
+            return_prefix_tokens=True,
+            norm=True,
+            stop_early=True,
+            intermediates_only=True,
+        )
+        if self.out_type == "cls_token":
+            return tuple(prefix[:, 0] for _, prefix in outputs)
+        return tuple(maps for maps, _ in outputs)

@@ -1,0 +1,3 @@
+from .few_shot import FewShotClassifier
+
+__all__ = ["FewShotClassifier"]

@@ -1,0 +1,78 @@
+"""BAM's meta learner (Lang et al., CVPR 2022): decode a query beside a prototype and a prior."""
+
+from collections.abc import Sequence
+
+import torch
+from mmengine.model import BaseModule
+from torch import Tensor, nn
+
+from mmfewshot_ext.registry import MODELS
+
+
+def _conv_relu(
+    before: int, after: int, kernel: int = 1, dilation: int = 1, bias: bool = False
+) -> nn.Sequential:
+    padding = dilation * (kernel // 2)
+    conv = nn.Conv2d(before, after, kernel, padding=padding, dilation=dilation, bias=bias)
+    return nn.Sequential(conv, nn.ReLU(inplace=True))
+
+
+@MODELS.register_module()
+class MetaDecoder(BaseModule):
+    """A replacement needs ``reduce_query``, ``reduce_support`` and ``forward``.
+
+    Args:
+        in_channels: Of the mid features, all together.
+        channels: Of every hidden layer.
+        dilations: Of the ASPP's 3 x 3 branches.
+        feature_dropout: On the channels of the query's features and of each prototype.
+        classifier_dropout: Before the last layer.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        channels: int = 256,
+        dilations: Sequence[int] = (6, 12, 18),
+        feature_dropout: float = 0.5,
+        classifier_dropout: float = 0.1,
+        init_cfg: dict | None = None,
+    ):
+        super().__init__(init_cfg)
+        self.reduce_query = _conv_relu(in_channels, channels)
+        self.reduce_support = _conv_relu(in_channels, channels)
+        self.query_dropout = nn.Dropout2d(feature_dropout)
+        self.prototype_dropout = nn.Dropout(feature_dropout)
+        self.merge = _conv_relu(2 * channels + 1, channels)
+        self.aspp = nn.ModuleList(
+            [_conv_relu(channels, channels, bias=True) for _ in ("pooled", "plain")]
+            + [_conv_relu(channels, channels, 3, dilation, bias=True) for dilation in dilations]
+        )
+        for conv, _ in self.aspp:
+            nn.init.kaiming_normal_(conv.weight)
+        self.fuse = _conv_relu(len(self.aspp) * channels, channels)
+        self.residual = _conv_relu(channels, channels, 3) + _conv_relu(channels, channels, 3)
+        self.classifier = _conv_relu(channels, channels, 3).extend(
+            [nn.Dropout2d(classifier_dropout), nn.Conv2d(channels, 2, 1)]
+        )
+
+    def forward(self, features: Tensor, prototypes: Tensor, weights: Tensor, prior: Tensor) -> Tensor:
+        """Logits of background and foreground, Q x 2 x h x w.
+
+        Args:
+            features: Q x C x h x w, from ``reduce_query``.
+            prototypes: Q x K x C, masked averages of ``reduce_support``.
+            weights: Q x K, the share of each shot.
+            prior: Q x 1 x h x w, in 0-1.
+        """
+        prototype = (self.prototype_dropout(prototypes) * weights[..., None]).sum(1)
+        tiled = prototype[..., None, None].expand_as(features)
+        x = self.merge(_cat([self.query_dropout(features), tiled, prior]))
+        pooled = self.aspp[0](x.mean((2, 3), keepdim=True)).expand_as(x)
+        x = self.fuse(_cat([pooled, *(branch(x) for branch in self.aspp[1:])]))
+        return self.classifier(x + self.residual(x))
+
+
+def _cat(maps: Sequence[Tensor]) -> Tensor:
+    """Join along the channels, channels-last in memory whatever the parts' layouts are."""
+    return torch.cat([part.movedim(1, -1) for part in maps], dim=-1).movedim(-1, 1)

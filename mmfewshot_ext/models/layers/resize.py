@@ -1,0 +1,24 @@
+"""Bilinear resizing between feature maps, the network's input and the original image."""
+
+from collections.abc import Sequence
+
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def resize(maps: Tensor, size: Sequence[int], align_corners: bool = True) -> Tensor:
+    """Resize N x C x h x w to ``size`` (height, width)."""
+    if tuple(maps.shape[-2:]) == tuple(size):
+        return maps
+    return F.interpolate(maps, tuple(size), mode="bilinear", align_corners=align_corners)
+
+
+def restore(scores: Tensor, loaded: dict, align_corners: bool = True) -> Tensor:
+    """Undo the test pipeline: an h x w map becomes one of the original image's size.
+
+    ``loaded`` is the pipeline's output: the input ``img``, its unpadded part ``img_shape``
+    and the original ``ori_shape``.
+    """
+    height, width = loaded["img_shape"]
+    padded = resize(scores[None, None].float(), loaded["img"].shape[:2], align_corners)
+    return resize(padded[..., :height, :width], loaded["ori_shape"], align_corners)[0, 0]

@@ -1,0 +1,12 @@
+"""PFOM, and PyTorch's own losses for relation scores under their usual names."""
+
+from torch import nn
+
+from mmfewshot_ext.registry import MODELS
+
+from .pfom import PFOMLoss
+
+for _loss in (nn.MSELoss, nn.SmoothL1Loss, nn.BCEWithLogitsLoss):
+    MODELS.register_module(module=_loss)
+
+__all__ = ["PFOMLoss"]

@@ -1,0 +1,3 @@
+from .csam import CSAMNeck, SpatialAttention
+
+__all__ = ["CSAMNeck", "SpatialAttention"]
