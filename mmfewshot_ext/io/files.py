@@ -36,8 +36,8 @@ def write_text(path: PathLike, text: str) -> None:
         file.write(text.encode(errors="backslashreplace"))
 
 
-def write_json(path: PathLike, value: object) -> None:
-    write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
+def write_json(path: PathLike, value: object, indent: int | None = 1) -> None:
+    write_text(path, json.dumps(value, indent=indent, ensure_ascii=False) + "\n")
 
 
 @contextlib.contextmanager

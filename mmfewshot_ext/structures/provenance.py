@@ -1,6 +1,6 @@
 """What a checkpoint says about its own training."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -21,3 +21,8 @@ class Provenance:
 
     def __str__(self) -> str:
         return self.dataset if self.fold is None else f"{self.dataset} fold {self.fold}"
+
+    def after(self, start: "Provenance | None") -> "Provenance":
+        """This training, begun from weights whose classes must not be forgotten."""
+        earlier = start.classes if start else []
+        return replace(self, classes=list(dict.fromkeys([*self.classes, *earlier])))

@@ -26,7 +26,7 @@ class StagedBackbone:
         raise NotImplementedError
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
-        return tuple(x := stage(x) for stage in self.stages())  # noqa: F841
+        return tuple(x := stage(x) for stage in self.stages())
 
 
 @MODELS.register_module()

@@ -56,7 +56,9 @@ class MetaDecoder(BaseModule):
             [nn.Dropout2d(classifier_dropout), nn.Conv2d(channels, 2, 1)]
         )
 
-    def forward(self, features: Tensor, prototypes: Tensor, weights: Tensor, prior: Tensor) -> Tensor:
+    def forward(
+        self, features: Tensor, prototypes: Tensor, weights: Tensor, prior: Tensor
+    ) -> Tensor:
         """Logits of background and foreground, Q x 2 x h x w.
 
         Args:

@@ -30,7 +30,9 @@ class ConvBlock(nn.Module):
         self.conv = nn.Conv2d(in_channels, channels, 3, padding=padding)
         self.norm = nn.BatchNorm2d(channels)
         self.pool = pool
-        self.attention = attention and MODELS.build(dict(attention, in_channels=channels, pool=pool))
+        self.attention = attention and MODELS.build(
+            dict(attention, in_channels=channels, pool=pool)
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         return self.after_conv(self.conv(x))

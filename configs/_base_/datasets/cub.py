@@ -1,0 +1,4 @@
+_base_ = "../tasks/validated_classification.py"
+
+reader = dict(type="CUB")
+data_root = "data/CUB_200_2011"

@@ -1,0 +1,11 @@
+_base_ = "bam_r50_pascal-5i.py"
+
+reader = dict(type="Coco20i", contiguous=False)
+data_root = "data/coco"
+base_config = "pspnet_r50_coco-20i"
+
+_crop = dict(type="RandomWarp", size=641, scale=(0.8, 1.25), keep_object=0.85)
+train_dataloader = dict(dataset=dict(pipeline=[_crop]))
+test_dataloader = dict(dataset=dict(pipeline=[dict(type="Letterbox", size=641)]))
+val_dataloader = test_dataloader
+train_cfg = dict(max_epochs=50)

@@ -1,0 +1,5 @@
+_base_ = "pspnet_r50_pascal-5i.py"
+
+reader = dict(type="Coco20i", contiguous=False)
+data_root = "data/coco"
+train_cfg = dict(max_epochs=20)

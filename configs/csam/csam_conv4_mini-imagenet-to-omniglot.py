@@ -1,0 +1,5 @@
+_base_ = "csam_conv4_mini-imagenet.py"
+
+train_reader = dict(_base_.reader, data_root=_base_.data_root)
+reader = dict(type="Omniglot")
+data_root = "data/omniglot"

@@ -1,0 +1,6 @@
+_base_ = "csam_conv4_mini-imagenet.py"
+
+train_reader = dict(_base_.reader, data_root=_base_.data_root)
+reader = dict(type="StanfordDogs")
+data_root = "data/stanford_dogs"
+num_episodes = 300

@@ -1,0 +1,3 @@
+_base_ = "csam_conv4_omniglot.py"
+
+num_ways = 20

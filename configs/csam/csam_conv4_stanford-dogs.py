@@ -1,0 +1,5 @@
+_base_ = [
+    "../_base_/models/csam_conv4.py",
+    "../_base_/datasets/stanford-dogs.py",
+    "../_base_/schedules/adam_500k.py",
+]

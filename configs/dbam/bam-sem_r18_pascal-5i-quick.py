@@ -1,0 +1,3 @@
+_base_ = "../bam/bam_r18_pascal-5i-quick.py"
+
+model = dict(ensemble=dict(attention=dict(type="SEMAttention")))

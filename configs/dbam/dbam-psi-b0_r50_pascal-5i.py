@@ -1,0 +1,3 @@
+_base_ = "dbam_r50_pascal-5i.py"
+
+model = dict(psi_index=0, ensemble=dict(in_channels=64))

@@ -1,0 +1,1 @@
+"""Inferencers, checkpoint conversion and export."""

@@ -1,0 +1,108 @@
+"""The authors' released weights, as checkpoints of this package."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from mmfewshot_ext.datasets.readers import Coco20i, Pascal5i
+from mmfewshot_ext.engine.checkpoint import read_tensors, write_checkpoint
+from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.io.files import PathLike
+from mmfewshot_ext.models.heads import BaseLearnerHead
+from mmfewshot_ext.structures import Provenance
+
+Rules = Sequence[tuple[str, str]]
+
+BACKBONE: Rules = [(r"layer0\.", "backbone.stem."), (r"(layer[1-4]\.)", r"backbone.\1")]
+META_LEARNER: Rules = [
+    (r"down_query\.", "meta_decoder.reduce_query."),
+    (r"down_supp\.", "meta_decoder.reduce_support."),
+    (r"init_merge\.", "meta_decoder.merge."),
+    (r"ASPP_meta\.layer6_", "meta_decoder.aspp."),
+    (r"res1_meta\.", "meta_decoder.fuse."),
+    (r"res2_meta\.", "meta_decoder.residual."),
+    (r"cls_meta\.", "meta_decoder.classifier."),
+    (r"gram_merge\.weight", "ensemble.g"),
+    (r"cls_merge\.weight", "ensemble.c"),
+    (r"kshot_rw\.(\d)", r"ensemble.shot_net.\1"),
+]
+
+
+def _psp_rules(pools: str, head: str, target: str) -> Rules:
+    return [
+        (rf"{pools}\.features\.(\d)\.1\.", rf"{target}.psp_modules.\1.1.conv."),
+        (rf"{pools}\.features\.(\d)\.2\.", rf"{target}.psp_modules.\1.1.bn."),
+        (rf"{head}\.0\.", f"{target}.bottleneck.conv."),
+        (rf"{head}\.1\.", f"{target}.bottleneck.bn."),
+        (rf"{head}\.4\.", f"{target}.conv_seg."),
+    ]
+
+
+def _renamed(path: PathLike, out: PathLike, rules: Rules, kind: str) -> dict[str, Tensor]:
+    if Path(path).resolve() == Path(out).resolve():
+        raise FewShotError(f"The output would overwrite the input {path}")
+    contents = read_tensors(path)
+    state = {}
+    for key, value in contents.get("state_dict", contents).items():
+        key = str(key).removeprefix("module.")
+        if key.startswith("encoder."):  # stage 1 files repeat the backbone
+            continue
+        rule = next((rule for rule in rules if re.match(rule[0], key)), None)
+        if rule is None:
+            raise FewShotError(f"{path} is not {kind}: it has the key {key}")
+        state[re.sub(*rule, key, count=1)] = value
+    return state
+
+
+def convert_bam(source: PathLike, out: PathLike, fold: int, stage_1: bool = False) -> None:
+    """A ResNet model of chunbolang/BAM, or its stage 1. Its width tells PASCAL-5i from COCO-20i."""
+    if stage_1:
+        head, kind = "decode_head", "BAM's stage 1"
+        rules = [*BACKBONE, *_psp_rules("ppm", "cls", head)]
+    else:
+        head, kind = "base_learner", "a BAM model"
+        rules = [
+            *BACKBONE,
+            *META_LEARNER,
+            *_psp_rules(r"learner_base\.0", r"learner_base\.1", head),
+        ]
+    state = _renamed(source, out, rules, kind)
+    readers = {
+        len(reader.base_ids) + 1: reader for reader in (Pascal5i(fold=fold), Coco20i(fold=fold))
+    }
+    reader = readers.get(len(state.get(f"{head}.conv_seg.bias", ())))
+    if reader is None or "backbone.layer4.0.conv1.weight" not in state:
+        raise FewShotError(f"{source} is not {kind} on a ResNet, for PASCAL-5i or COCO-20i")
+
+    kernel = f"{head}.bottleneck.conv.weight"
+    in_channels = state[f"{head}.psp_modules.0.1.conv.weight"].shape[1]
+    parts = BaseLearnerHead.split_kernel(state[kernel], in_channels)
+    state[kernel], state[f"{head}.pyramid_weight"] = parts
+    for key, value in state.items():  # 1 x 1 convolutions over one cell
+        if key.startswith("ensemble.") and value.ndim == 4:
+            state[key] = value.flatten(1) if "shot_net" in key else value.flatten()
+    num_shots = None if stage_1 else len(state.get("ensemble.shot_net.2.bias", [0]))
+    provenance = Provenance(reader.name, fold, reader.names(reader.base_ids), num_shots)
+    write_checkpoint(out, {"state_dict": state}, provenance)
+
+
+def convert_relation_net(encoder: PathLike, head: PathLike, out: PathLike) -> None:
+    """The two miniImageNet files of floodsung/LearningToCompare_FSL."""
+
+    def blocks(target: str, count: int) -> list[tuple[str, str]]:
+        return [
+            (rf"layer{block + 1}\.{place}\.", f"{target}.blocks.{block}.{layer}.")
+            for block in range(count)
+            for place, layer in enumerate(("conv", "norm"))
+        ]
+
+    head_rules = [*blocks("head", 2), (r"fc1\.", "head.fc.0."), (r"fc2\.", "head.fc.2.")]
+    state = _renamed(encoder, out, blocks("backbone", 4), "Relation Network's encoder")
+    state |= _renamed(head, out, head_rules, "Relation Network's head")
+    for key in [key for key in state if key.endswith("running_mean")]:  # newer than the files
+        state.setdefault(key.replace("running_mean", "num_batches_tracked"), torch.tensor(0))
+    # The files record neither their classes nor their shots.
+    write_checkpoint(out, {"state_dict": state}, Provenance("miniImageNet", None, []))

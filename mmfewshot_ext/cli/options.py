@@ -1,0 +1,62 @@
+"""Arguments that several commands share."""
+
+import argparse
+import os
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mmengine.config import Config
+
+    from mmfewshot_ext.engine import FewShotRunner
+
+
+class CfgOptions(argparse.Action):
+    """mmengine's ``DictAction``, imported only if it is used."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        from mmengine.config import DictAction
+
+        for value in values:
+            if "=" not in value:
+                parser.error(f"--cfg-options takes KEY=VALUE, not {value!r}")
+        DictAction(self.option_strings, self.dest)(parser, namespace, values)
+
+
+def add_cfg_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--cfg-options",
+        nargs="+",
+        action=CfgOptions,
+        default={},
+        metavar="KEY=VALUE",
+        help="change settings (fold=2 num_shots=5 data_root=DIR) or nested keys (a.b=1)",
+    )
+
+
+def add_config(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", help="a config file, or a shipped config's name")
+    add_cfg_options(parser)
+
+
+def add_run_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config(parser)
+    parser.add_argument("--work-dir", help="for logs and checkpoints (default: work_dirs/NAME)")
+    parser.add_argument("--amp", action="store_true", help="mixed precision (bfloat16 on a CPU)")
+    parser.add_argument("--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none")
+    parser.add_argument("--local-rank", "--local_rank", type=int, default=0, help=argparse.SUPPRESS)
+
+
+def run_config(args: argparse.Namespace) -> "Config":
+    from mmfewshot_ext.engine.catalog import default_work_dir, load_config
+
+    os.environ.setdefault("LOCAL_RANK", str(args.local_rank))
+    cfg = load_config(args.config, args.cfg_options)
+    cfg.launcher = args.launcher
+    cfg.work_dir = args.work_dir or cfg.get("work_dir") or default_work_dir(cfg)
+    return cfg
+
+
+def build_runner(cfg: "Config") -> "FewShotRunner":
+    from mmfewshot_ext.registry import RUNNERS
+
+    return RUNNERS.get(cfg.get("runner_type", "FewShotRunner")).from_cfg(cfg)

@@ -1,0 +1,98 @@
+"""Classification episodes: some classes, with supports and queries of each."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from mmengine.dataset import Compose
+
+from mmfewshot_ext.errors import FewShotError, some_of
+from mmfewshot_ext.registry import DATASETS
+from mmfewshot_ext.structures import Episode, Item
+
+from .episodes import EpisodeDataset
+from .image_store import ImageStore
+from .readers import ClsReader
+
+
+def _decode(reader: ClsReader, pipeline: Compose, image: str) -> np.ndarray:
+    return pipeline({"img": reader.image(image)})["img"]
+
+
+@DATASETS.register_module()
+class ClsEpisodeDataset(EpisodeDataset):
+    """``pipeline`` brings images to one size, with nothing random: training keeps its results.
+
+    Args:
+        num_ways: Classes in an episode.
+        num_queries: Queries of each class. By default 15 in testing.
+        train_ways: Classes in a training episode, if not ``num_ways``.
+        train_queries: The default ``num_queries`` in training, with one shot and with more.
+        augmentation: Random transforms, which follow the pipeline in training.
+        store_gb: Memory for decoded training images.
+        **options: See :class:`EpisodeDataset`.
+    """
+
+    reader: ClsReader
+
+    def __init__(
+        self,
+        num_ways: int = 5,
+        num_queries: int | None = None,
+        train_ways: int | None = None,
+        train_queries: Sequence[int] = (15, 10),
+        augmentation: Sequence[dict] = (),
+        store_gb: float = 4.0,
+        **options: Any,
+    ):
+        training = options["split"] == "train"
+        default_queries = train_queries[options.get("num_shots", 1) > 1] if training else 15
+        self.num_ways = (training and train_ways) or num_ways
+        self.num_queries = num_queries or default_queries
+        self.augmentation = Compose(augmentation)
+        super().__init__(**options)
+        members = self.sampler.members
+        if len(members) < self.num_ways and not self.episode_file:
+            raise FewShotError(
+                f"{self.num_ways} ways need as many {self.split} classes, but "
+                f"{self.reader.data_root} has {len(members)}: "
+                f"{some_of(self.class_names[class_id] for class_id in members)}"
+            )
+        images = [image for class_images in members.values() for image in class_images]
+        decode = functools.partial(_decode, self.reader, self.pipeline)
+        self.store = ImageStore(images, decode, int(store_gb * 2**30) if training else 0)
+
+    def index(self) -> tuple[Mapping[int, str], Mapping[int, Sequence[str]]]:
+        members = self.reader.members(self.split)
+        names = dict(enumerate(sorted(members)))
+        return names, {class_id: members[name] for class_id, name in names.items()}
+
+    @property
+    def images_needed(self) -> int:
+        return self.num_shots + self.num_queries
+
+    def episode(self, seed: int, index: int) -> Episode:
+        return self.sampler.by_classes(seed, index, self.num_ways, self.num_queries)
+
+    def load(self, item: Item, as_support: bool) -> dict[str, Any]:
+        return {"img": self.store[item.image]}
+
+    def load_episode(self, episode: Episode) -> dict[str, Any]:
+        arrays = {}
+        for role, items in (("support", episode.supports), ("query", episode.queries)):
+            images = [self.augmentation({"img": self.store[i.image]})["img"] for i in items]
+            arrays[f"{role}_images"] = np.stack(images)
+            arrays[f"{role}_labels"] = np.array(episode.labels(items))
+        return arrays
+
+    def stored_problem(self, episode: Episode) -> str | None:
+        if len(episode.class_ids) < 2:
+            return "it has only one class"
+        for class_id, image in episode.supports + episode.queries:
+            if image not in self.sampler.members[class_id]:
+                return f"{image} is not an image of class {class_id}, {self.class_names[class_id]}"
+        return None
+
+    def protocol(self) -> dict[str, Any]:
+        return {"num_classes": len(self.sampler.members), "hold_out": self.reader.hold_out}

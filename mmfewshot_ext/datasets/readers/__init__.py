@@ -1,0 +1,31 @@
+"""Datasets as their makers publish them. A reader touches no file until it is asked for images."""
+
+from .base import Reader
+from .class_folders import CUB, DTD, ClassFolders, MiniImageNet, StanfordCars, StanfordDogs
+from .classification import ClsReader
+from .coco import Coco20i, CocoJSON
+from .fss1000 import FSS1000
+from .label_maps import LabelMapFolders, Pascal5i
+from .omniglot import Omniglot
+from .segmentation import SegReader
+from .shapes import ShapeIcons, ShapeScenes
+
+__all__ = [
+    "CUB",
+    "DTD",
+    "FSS1000",
+    "ClassFolders",
+    "ClsReader",
+    "Coco20i",
+    "CocoJSON",
+    "LabelMapFolders",
+    "MiniImageNet",
+    "Omniglot",
+    "Pascal5i",
+    "Reader",
+    "SegReader",
+    "ShapeIcons",
+    "ShapeScenes",
+    "StanfordCars",
+    "StanfordDogs",
+]

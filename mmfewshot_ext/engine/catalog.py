@@ -1,0 +1,56 @@
+"""The shipped configs and weights, by name."""
+
+import difflib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from mmengine.config import Config
+
+import mmfewshot_ext
+from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.io.files import PathLike
+
+MIM = Path(mmfewshot_ext.__file__).parent / ".mim"
+
+
+def shipped_configs() -> dict[str, Path]:
+    return {path.stem: path.resolve() for path in sorted(MIM.glob("configs/[!_]*/*.py"))}
+
+
+def load_config(name_or_path: PathLike, options: Mapping[str, Any] | None = None) -> Config:
+    """Read a config file, or a shipped config by name, and merge ``--cfg-options`` into it."""
+    path = Path(name_or_path)
+    if not path.is_file():
+        shipped = shipped_configs()
+        name = path.name.removesuffix(".py")
+        if name not in shipped or path.name != str(name_or_path):
+            close = difflib.get_close_matches(name, shipped, n=3)
+            hint = f". Shipped configs like it: {', '.join(close)}" if close else ""
+            raise FewShotError(f"{name_or_path} is neither a file nor a config's name{hint}")
+        path = shipped[name]
+    if path.suffix not in (".py", ".json", ".yml", ".yaml"):
+        raise FewShotError(f"{path} is not a config file")
+    cfg = Config.fromfile(path)
+    cfg.merge_from_dict(dict(options or {}))
+    return cfg
+
+
+def shipped_weights(cfg: Config) -> Path | None:
+    """The weights that the metafile lists for a shipped config."""
+    path = Path(cfg.filename or "").resolve()
+    metafile = path.with_name("metafile.yml")
+    if path in shipped_configs().values() and metafile.is_file():
+        for model in yaml.safe_load(metafile.read_bytes())["Models"]:
+            if model["Name"] == path.stem and model.get("Weights"):
+                return MIM / model["Weights"]
+    return None
+
+
+def default_work_dir(cfg: Config) -> str:
+    """``work_dirs/NAME``, marked with what was changed, so that no fold overwrites another."""
+    original = Config.fromfile(cfg.filename)
+    marks = {"fold": "_fold{}", "num_shots": "_{}shot", "num_ways": "_{}way", "hold_out": "_tuning"}
+    changed = [mark.format(cfg[k]) for k, mark in marks.items() if cfg.get(k) != original.get(k)]
+    return str(Path("work_dirs", Path(cfg.filename).stem + "".join(changed)))

@@ -1,0 +1,98 @@
+"""Checkpoint files: tensors and plain data, written whole or not at all."""
+
+import dataclasses
+import pickle
+import warnings
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.io.files import PathLike, atomic_write, read_lines
+from mmfewshot_ext.structures import Provenance
+
+VERSION = 1
+POINTER = "last_checkpoint"
+
+
+@dataclasses.dataclass
+class Checkpoint:
+    """``contents`` has ``state_dict`` and ``meta``, and from training the optimiser's state."""
+
+    path: Path
+    contents: dict[str, Any]
+    provenance: Provenance
+
+    @property
+    def state_dict(self) -> dict[str, torch.Tensor]:
+        return self.contents["state_dict"]
+
+
+def latest_checkpoint(work_dir: PathLike) -> Path | None:
+    pointer = Path(work_dir, POINTER)
+    if not pointer.is_file():
+        return None
+    path = Path(*read_lines(pointer)[:1])
+    beside = Path(work_dir, path.name)  # the folder may have been moved or copied
+    return beside if beside.is_file() else path
+
+
+def read_tensors(path: PathLike) -> dict[str, Any]:
+    """Any ``torch.save`` file of plain data. Nothing in it is executed."""
+    if not Path(path).is_file():
+        raise FewShotError(f"The checkpoint {path} does not exist")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about the pickle protocol of foreign files
+            contents = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        raise FewShotError(f"{path} is not a checkpoint of only tensors and plain data") from error
+    except Exception as error:  # a damaged file can fail in any layer of the reader
+        raise FewShotError(f"{path} is truncated, or is not a checkpoint") from error
+    if not isinstance(contents, dict):
+        raise FewShotError(f"{path} is not a checkpoint")
+    return contents
+
+
+def read_checkpoint(path: PathLike) -> Checkpoint:
+    """One of our checkpoints, or the last one of a work folder."""
+    if Path(path).is_dir():
+        path = latest_checkpoint(path) or Path(path, POINTER)
+    contents = read_tensors(path)
+    meta = contents.get("meta")
+    if not (isinstance(meta, dict) and "provenance" in meta and "state_dict" in contents):
+        raise FewShotError(
+            f"{path} does not record its dataset, fold and classes. If it holds a paper's "
+            "released weights, run `mmfewshot-ext convert` on it"
+        )
+    if meta["format_version"] > VERSION:
+        raise FewShotError(f"{path} was written by a newer mmfewshot_ext: upgrade to read it")
+    return Checkpoint(Path(path), contents, Provenance(**meta["provenance"]))
+
+
+def write_checkpoint(path: PathLike, contents: Mapping[str, Any], provenance: Provenance) -> None:
+    meta = dict(contents.get("meta", {}), format_version=VERSION)
+    meta["provenance"] = dataclasses.asdict(provenance)
+    try:
+        with atomic_write(path) as file:
+            torch.save(_plain({**contents, "meta": meta}), file)
+    except (OSError, RuntimeError) as error:  # torch wraps a failed write in the second
+        cause = error if isinstance(error, OSError) else error.__context__ or error
+        raise FewShotError(f"Cannot write the checkpoint {path}: {cause}") from error
+
+
+def _plain(value: Any) -> Any:
+    """Strip the subclasses and NumPy types that ``weights_only`` loading would refuse."""
+    if isinstance(value, torch.Tensor):
+        return value.detach().cpu()
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, Mapping) and not isinstance(value, Counter):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(_plain(item) for item in value)
+    return value

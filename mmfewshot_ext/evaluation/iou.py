@@ -1,0 +1,112 @@
+"""Segmentation scores. Intersections and unions are summed over episodes before dividing."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mmfewshot_ext.models.layers.resize import restore
+from mmfewshot_ext.registry import METRICS
+from mmfewshot_ext.structures import IGNORE
+
+from .base import EpisodeMetric, Record
+
+
+def overlap(predicted: np.ndarray, truth: np.ndarray, label: int = 1) -> list[int]:
+    """The intersection and the union of a boolean mask with one label of the truth."""
+    target = truth == label
+    union = (predicted & (truth != IGNORE)) | target
+    return [int(np.count_nonzero(predicted & target)), int(np.count_nonzero(union))]
+
+
+def iou(overlaps: Any) -> np.ndarray:
+    """IoU in percent, from (intersection, union) pairs on the last axis. Empty unions give 0."""
+    intersection, union = np.moveaxis(np.asarray(overlaps), -1, 0)
+    return 100 * intersection / np.maximum(union, 1)
+
+
+def class_ious(records: Sequence[Record], key: str = "foreground") -> dict[int, np.ndarray]:
+    totals: dict[int, np.ndarray] = {}
+    for record in records:
+        totals[record["class_id"]] = np.add(totals.get(record["class_id"], 0), record[key])
+    return {class_id: iou(totals[class_id]) for class_id in sorted(totals)}
+
+
+def mean_iou(records: Sequence[Record], key: str = "foreground") -> np.ndarray:
+    """The mean over the classes that the records hold."""
+    return np.mean(list(class_ious(records, key).values()), axis=0)
+
+
+@METRICS.register_module()
+class EpisodeIoU(EpisodeMetric):
+    """mIoU (also of the meta learner alone), FB-IoU, each class's IoU, and the seeds' spread."""
+
+    def record(self, sample: dict[str, Any]) -> Record:
+        truth = sample["queries"][0]["truth"]
+        record = {
+            "class_id": sample["episode"].queries[0].class_id,
+            "foreground": overlap(sample["mask"], truth),
+            "background": overlap(~sample["mask"], truth, label=0),
+        }
+        if "meta_mask" in sample:
+            record["meta"] = overlap(sample["meta_mask"], truth)
+        return record
+
+    def compute_metrics(self, results: list[Record]) -> dict[str, Any]:
+        metrics = {"mIoU": mean_iou(results)}
+        if "meta" in results[0]:
+            metrics["mIoU_meta"] = mean_iou(results, "meta")
+        both = np.sum([[record["foreground"], record["background"]] for record in results], axis=0)
+        metrics["FB-IoU"] = iou(both).mean()
+        seeds = sorted({record["seed"] for record in results})
+        if len(seeds) > 1:
+            scores = [mean_iou([r for r in results if r["seed"] == seed]) for seed in seeds]
+            metrics["mIoU_std"] = np.std(scores, ddof=1)
+        for class_id, score in class_ious(results).items():
+            metrics[f"IoU/{self.dataset_meta['class_names'][class_id]}"] = score
+        return {name: float(score) for name, score in metrics.items()}
+
+
+@METRICS.register_module()
+class GeneralizedIoU(EpisodeIoU):
+    """Adds generalized few-shot segmentation: mIoU over novel, base and all classes.
+
+    The background is in none of the means, nor is a base class that no query shows.
+    """
+
+    def record(self, sample: dict[str, Any]) -> Record:
+        query, predicted = sample["queries"][0], sample["generalized"]
+        novel = len(self.dataset_meta["base_names"]) + 1
+        labels = query["base_labels"]
+        base = [overlap(predicted == label, labels, label) for label in range(1, novel)]
+        shown = [bool((labels == label).any()) for label in range(1, novel)]
+        overlaps = dict(novel=overlap(predicted == novel, query["truth"]), base=base, shown=shown)
+        return super().record(sample) | overlaps
+
+    def compute_metrics(self, results: list[Record]) -> dict[str, Any]:
+        novel = list(class_ious(results, "novel").values())
+        shown = np.any([record["shown"] for record in results], axis=0)
+        base = list(iou(np.sum([record["base"] for record in results], axis=0))[shown])
+        groups = {"mIoU_novel": novel, "mIoU_base": base, "mIoU_all": novel + base}
+        means = {name: float(np.mean(scores)) for name, scores in groups.items() if scores}
+        return super().compute_metrics(results) | means
+
+
+@METRICS.register_module()
+class BaselineIoU(EpisodeIoU):
+    """Adds what a model must beat: everything foreground, and its prior at the best threshold."""
+
+    thresholds = np.arange(20) / 20
+
+    def record(self, sample: dict[str, Any]) -> Record:
+        query = sample["queries"][0]
+        prior = restore(sample["outputs"]["prior"], query).cpu().numpy()
+        priors = [overlap(prior > threshold, query["truth"]) for threshold in self.thresholds]
+        everything = overlap(np.ones(prior.shape, bool), query["truth"])
+        return super().record(sample) | {"prior": priors, "everything": everything}
+
+    def compute_metrics(self, results: list[Record]) -> dict[str, Any]:
+        return super().compute_metrics(results) | {
+            "mIoU_all_foreground": float(mean_iou(results, "everything")),
+            "mIoU_prior": float(mean_iou(results, "prior").max()),
+        }

@@ -1,0 +1,1 @@
+"""Pictures of episodes, predictions and attention, as BGR arrays."""

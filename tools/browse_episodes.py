@@ -1,0 +1,8 @@
+"""The same as `mmfewshot-ext browse`."""
+
+import sys
+
+from mmfewshot_ext.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main(["browse", *sys.argv[1:]]))

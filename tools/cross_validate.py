@@ -1,0 +1,8 @@
+"""The same as `mmfewshot-ext cross-validate`."""
+
+import sys
+
+from mmfewshot_ext.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main(["cross-validate", *sys.argv[1:]]))

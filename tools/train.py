@@ -1,0 +1,8 @@
+"""The same as `mmfewshot-ext train`."""
+
+import sys
+
+from mmfewshot_ext.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main(["train", *sys.argv[1:]]))
