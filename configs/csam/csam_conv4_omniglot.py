@@ -11,6 +11,7 @@ model = dict(
     head=dict(feature_size=5, padding=1),
 )
 
+train_cfg = dict(max_iters=12_000)
 train_ways = 20
 train_queries = (4, 4)
 _jitter = dict(

@@ -90,7 +90,7 @@ def _spatial_attention(sample: dict[str, Any], model: FewShotModel) -> list[np.n
     finally:
         for hook in hooks:
             hook.remove()
-    return [m[:, 0].unflatten(0, (len(queries), -1)).float().cpu().numpy() for m in maps]
+    return [m[..., 0].unflatten(0, (len(queries), -1)).float().cpu().numpy() for m in maps]
 
 
 def draw_training_episode(arrays: Mapping[str, np.ndarray]) -> np.ndarray:

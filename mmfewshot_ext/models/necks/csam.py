@@ -11,11 +11,11 @@ from torch import Tensor, nn
 from mmfewshot_ext.registry import MODELS
 
 
-class SpatialAttention(nn.Conv2d):
-    """N x C x h x w to one weight for each position, N x 1 x h x w."""
+class SpatialAttention(nn.Linear):
+    """The 1 x 1 convolution from N x h x w x C cells to a weight for each, N x h x w x 1."""
 
     def __init__(self, in_channels: int):
-        super().__init__(in_channels, 1, 1)
+        super().__init__(in_channels, 1)
 
     def forward(self, input: Tensor) -> Tensor:
         return super().forward(input).sigmoid()
@@ -64,8 +64,10 @@ class CSAMNeck(BaseModule):
         cells = x.movedim(1, -1)  # N x h x w x C, so that the gain is laid out like x
         gain: Tensor | float = 1.0
         if self.channel is not None:
-            gain = gain + self.channel(cells.mean((1, 2), keepdim=True))
+            # `mean` would hand back its gradient in the other memory layout, which is slow.
+            average = cells.sum((1, 2), keepdim=True) / x[0, 0].numel()
+            gain = gain + self.channel(average)
         if self.spatial is not None:
-            gain = gain + self.spatial(x).movedim(1, -1)
+            gain = gain + self.spatial(cells)
         x = (cells * gain).movedim(-1, 1)
         return F.max_pool2d(x, [min(side, 2) for side in x.shape[2:]]) if self.pool else x

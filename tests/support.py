@@ -1,0 +1,105 @@
+"""Helpers that tests of several folders use."""
+
+import functools
+import json
+import os
+import subprocess
+import sys
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from mmengine.registry import DefaultScope
+
+from mmfewshot_ext import cli
+from mmfewshot_ext.engine.catalog import load_config
+from mmfewshot_ext.engine.checkpoint import read_checkpoint
+from mmfewshot_ext.engine.settings import build_dataset, model_config
+from mmfewshot_ext.registry import MODELS
+
+ROOT = Path(__file__).parent.parent
+DATA = Path(__file__).parent / "data"
+
+
+def real(variable, *parts):
+    """A path under the folder that an environment variable names; skips the test without it."""
+    if not os.environ.get(variable):
+        pytest.skip(f"needs real data: set {variable}")
+    return Path(os.environ[variable], *parts)
+
+
+real_data = functools.partial(real, "MMFEWSHOT_DATA")
+reference = functools.partial(real, "MMFEWSHOT_REFERENCE")
+
+
+def cfg_options(options):
+    return ["--cfg-options", *(f"{key}={value}" for key, value in options.items())] if options else []
+
+
+def command(*arguments, **options):
+    """Run `mmfewshot-ext` in this process, and return its exit status. `a__b` is the key `a.b`."""
+    options = {key.replace("__", "."): value for key, value in options.items()}
+    return cli.main([*map(str, arguments), *cfg_options(options)])
+
+
+def train(config, work_dir, *flags, steps=4, **options):
+    status = command("train", config, "--work-dir", work_dir, *flags, train_cfg__max_iters=steps, **options)
+    assert status == 0
+    return read_checkpoint(work_dir).path
+
+
+def score(config, checkpoint, work_dir, *flags, **options):
+    out = Path(work_dir, "metrics.json")
+    inputs = [config, checkpoint] if checkpoint else [config]
+    assert command("test", *inputs, "--work-dir", work_dir, "--out", out, *flags, **options) == 0
+    return json.loads(out.read_text())
+
+
+def last_error(capsys):
+    return capsys.readouterr().err.strip().splitlines()[-1]
+
+
+def script(name, *arguments, env=None, **options):
+    """Start one of the tools as its own process."""
+    launcher = ["bash"] if name.endswith(".sh") else [sys.executable]
+    env = dict(os.environ, PYTHON=sys.executable, OMP_NUM_THREADS="1", **(env or {}))
+    line = [*launcher, ROOT / "tools" / name, *map(str, arguments), *cfg_options(options)]
+    return subprocess.Popen(line, env=env, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+
+
+def finish(process):
+    output, _ = process.communicate(timeout=600)
+    assert process.returncode == 0, output[-4000:]
+    return output
+
+
+def model_of(config, options=None):
+    with DefaultScope.overwrite_default_scope("mmfewshot_ext"):
+        return MODELS.build(model_config(load_config(config, options)))
+
+
+def dataset_of(config, split="test", **options):
+    cfg = load_config(config, {key.replace("__", "."): value for key, value in options.items()})
+    with DefaultScope.overwrite_default_scope("mmfewshot_ext"):
+        return build_dataset(cfg, cfg[f"{split}_dataloader"].dataset, testing=split == "test")
+
+
+def assert_same_weights(first, second, **tolerances):
+    states = [read_checkpoint(path).state_dict for path in (first, second)]
+    torch.testing.assert_close(*states, **(tolerances or dict(rtol=0, atol=0)))
+
+
+def write_released(kind, path, prefix=""):
+    """Seeded weights in the layout of BAM's released files, as the stored outputs were made with."""
+    recipe = json.loads((DATA / "bam" / "recipe.json").read_text())
+    state = {}
+    for key, name in recipe["layouts"][kind].items():
+        shape, centre, spread = recipe["tensors"][name]
+        noise = np.random.RandomState(zlib.crc32(f"0:{name}".encode())).uniform(-1, 1, shape)
+        value = (np.reshape(centre, shape) if isinstance(centre, list) else centre) + spread * noise
+        dtype = torch.int64 if key.endswith("num_batches_tracked") else torch.float32
+        state[prefix + key] = torch.tensor(value).to(dtype)
+    torch.save({"epoch": 0, "state_dict": state, "optimizer": {}}, path)
+    return path
