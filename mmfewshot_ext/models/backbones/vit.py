@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mmfewshot_ext.models.layers.linear import DotLinear
@@ -51,3 +53,15 @@ class TimmViT(TimmNetwork):
         if self.out_type == "cls_token":
             return tuple(prefix[:, 0] for _, prefix in outputs)
         return tuple(maps for maps, _ in outputs)
+
+    def position_basis(self, rank: int) -> Tensor:
+        """Up to ``rank`` orthonormal rows of C: where the output keeps a patch's position.
+
+        The position embedding reaches the output through the residual connections, so these
+        are its main smooth components, scaled as the final norm scales them.
+        """
+        height, width = self.net.patch_embed.grid_size
+        embedding = self.net.pos_embed[0, -height * width :].detach().float()
+        coarse = F.adaptive_avg_pool2d(embedding.T.reshape(-1, height, width), 8).flatten(1).T
+        coarse = (coarse - coarse.mean(0)) * self.net.norm.weight.detach()
+        return torch.linalg.svd(coarse, full_matrices=False).Vh[:rank].contiguous()
