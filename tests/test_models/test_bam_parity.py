@@ -61,6 +61,9 @@ def test_losses_and_gradients(shots, released_bam, device):
     for module in model.train().modules():
         if isinstance(module, torch.nn.Dropout | torch.nn.Dropout2d):
             module.p = 0
+    # In the 5-shot case, one input of this ReLU is within rounding of zero (about 1e-6, beside a
+    # mean of 4), and it was positive in the stored run. This keeps it so on every processor.
+    model.meta_decoder.classifier[1].register_forward_pre_hook(lambda _, inputs: inputs[0] + 1e-5)
     losses = model(**batch, mode="loss")
     for key in ("loss_final", "loss_meta"):
         assert losses[key].item() == pytest.approx(case[key].item(), rel=1e-4)

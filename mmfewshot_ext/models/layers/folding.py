@@ -30,7 +30,7 @@ class FoldedCopy:
         stamp = [(tensor.data_ptr(), tensor._version) for tensor in tensors]
         if stamp != self._stamp:
             with torch.inference_mode(False), torch.no_grad():
-                folded = fuse_conv_bn(copy.deepcopy(module))
+                folded = fuse_conv_bn(copy.deepcopy(module).double()).float()  # rounds once
                 self._copy = folded.requires_grad_(False).to(memory_format=torch.channels_last)
             self._stamp = stamp
         return self._copy
