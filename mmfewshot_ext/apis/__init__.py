@@ -1,1 +1,8 @@
 """Inferencers, checkpoint conversion and export."""
+
+from mmfewshot_ext.io.support import Support
+
+from .cls_inferencer import FewShotClsInferencer
+from .seg_inferencer import FewShotSegInferencer
+
+__all__ = ["FewShotClsInferencer", "FewShotSegInferencer", "Support"]

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from mmfewshot_ext import __version__
 from mmfewshot_ext.errors import FewShotError
 
-COMMANDS = ("train", "test", "convert", "browse")
+COMMANDS = ("segment", "classify", "train", "test", "cross-validate", "convert", "export", "browse")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

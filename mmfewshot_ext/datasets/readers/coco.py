@@ -11,6 +11,7 @@ from pycocotools import mask as rle_tools
 from mmfewshot_ext.errors import FewShotError, some_of
 from mmfewshot_ext.io.files import read_json, read_lines, reading
 from mmfewshot_ext.io.images import read_image
+from mmfewshot_ext.io.shapes import to_rles
 from mmfewshot_ext.registry import DATASETS
 from mmfewshot_ext.structures import IGNORE
 
@@ -19,16 +20,6 @@ from .index_cache import cached_index
 from .segmentation import Areas, SegReader, check_fold
 
 CROWD = ""  # the key of an image's crowd regions, beside its classes' names
-
-
-def _to_rles(annotation: dict[str, Any], height: int, width: int) -> list[dict]:
-    shapes = annotation["segmentation"]
-    if isinstance(shapes, list):
-        polygons = [polygon for polygon in shapes if len(polygon) >= 6]
-        return rle_tools.frPyObjects(polygons, height, width) if polygons else []
-    if isinstance(shapes["counts"], list):
-        return [rle_tools.frPyObjects(shapes, height, width)]
-    return [shapes]
 
 
 def _build_index(path: Path) -> dict[str, Any]:
@@ -44,7 +35,7 @@ def _build_index(path: Path) -> dict[str, Any]:
             size, parts = [image["height"], image["width"]], defaultdict(list)
             for annotation in annotations[image["id"]]:
                 name = CROWD if annotation.get("iscrowd") else names[annotation["category_id"]]
-                parts[name] += _to_rles(annotation, *size)
+                parts[name] += to_rles(annotation, *size)
             merged = {name: rle_tools.merge(rles) for name, rles in parts.items() if rles}
             masks = {n: [int(rle_tools.area(m)), m["counts"].decode()] for n, m in merged.items()}
             images[image["file_name"].replace("\\", "/")] = {"size": size, "masks": masks}

@@ -1,0 +1,208 @@
+"""What the inferencers share: building a model, and feeding it queries."""
+
+import contextlib
+import functools
+import itertools
+import random
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+import cv2
+import numpy as np
+import torch
+from mmengine.config import Config
+from mmengine.dataset import Compose
+from mmengine.registry import DefaultScope
+
+from mmfewshot_ext.engine import settings
+from mmfewshot_ext.engine.catalog import load_config
+from mmfewshot_ext.engine.weights import load_for_inference
+from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.io.files import PathLike
+from mmfewshot_ext.io.images import ImageLike, describe, read_image
+from mmfewshot_ext.io.support import Support, digest
+from mmfewshot_ext.registry import MODELS, SCOPE
+from mmfewshot_ext.structures import Encoded
+
+PREVIEW_SIDE = 1024
+
+# Options that say where weights came from, how they were trained, or how scores are cut.
+NOT_IN_FINGERPRINT = ("pretrained", "init_cfg", "frozen", "num_shots", "threshold", "_scope_")
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Query(NamedTuple):
+    """A query through the test pipeline, or the reason that it is not."""
+
+    name: str
+    loaded: dict[str, Any]
+    preview: np.ndarray | None = None
+    error: str | None = None
+
+
+def in_background(function: Callable[[T], R], items: Iterable[T], ahead: int = 1) -> Iterator[R]:
+    """``map`` on a second thread, at most ``ahead`` items in front of the consumer."""
+    with ThreadPoolExecutor(1) as pool:
+        pending: deque[Future[R]] = deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+class FewShotInferencer:
+    """Follows the calling conventions of mmengine's inferencers.
+
+    Args:
+        model: A shipped config's name, a config file or a config. The default needs no training.
+        weights: A checkpoint or a work folder. For a model with nothing trained, a local copy
+            of its backbone's weights. The default is the weights that ship with the config.
+        device: The default is the GPU if there is one.
+        cfg_options: Changes to the config, as for ``--cfg-options``.
+
+    Attributes:
+        sources: The files that the model came from.
+    """
+
+    default_model: ClassVar[str]
+    model_type: ClassVar[type]
+    task: ClassVar[str]
+
+    def __init__(
+        self,
+        model: PathLike | Config | None = None,
+        weights: PathLike | None = None,
+        device: str | torch.device | None = None,
+        cfg_options: Mapping[str, Any] | None = None,
+    ):
+        self.device = _device(device)
+        with _keeping_random_state(), DefaultScope.overwrite_default_scope(SCOPE):
+            if isinstance(model, Config):
+                cfg = Config(model.to_dict(), filename=model.filename)
+                cfg.merge_from_dict(dict(cfg_options or {}))
+            else:
+                cfg = load_config(model or self.default_model, cfg_options)
+            settings.check_settings(cfg)
+            self.name = Path(cfg.filename or "the given config").stem
+            config = settings.model_config(cfg) if "model" in cfg else {"type": "None"}
+            kind = MODELS.get(config["type"]) if isinstance(config["type"], str) else config["type"]
+            if not (isinstance(kind, type) and issubclass(kind, self.model_type)):
+                raise FewShotError(f"{self.name} is not a model for few-shot {self.task}")
+            if config.get("transductive"):
+                raise FewShotError(
+                    f"{self.name} is transductive: a query's label would depend on the other "
+                    "queries. Add --cfg-options transductive=False"
+                )
+            steps = cfg.test_dataloader.dataset.pipeline
+            self._options = _identifying({"model": config, "pipeline": steps})
+            self.pipeline = Compose(steps)
+            self.model = MODELS.build(config)
+            checkpoint = load_for_inference(self.model, cfg, weights)
+        self.model.to(self.device).eval()
+        if hasattr(self.model, "recognise_base_classes"):
+            self.model.recognise_base_classes = True
+        files = cfg.filename, weights, checkpoint and checkpoint.path
+        self.sources = tuple(Path(file) for file in files if file)
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Equal for models that encode a support alike, on any machine and device."""
+        # A ViT's positions are resampled as they load, and processors round that differently.
+        state = {k: v for k, v in self.model.state_dict().items() if not k.endswith("pos_embed")}
+        return digest(state, self._options)
+
+    def load_support(self, support: Support | PathLike) -> Support:
+        """A support, or one that ``Support.save`` wrote, if this model encoded it."""
+        name = describe(support, "The support")
+        support = support if isinstance(support, Support) else Support.load(support)
+        if support.fingerprint != self.fingerprint:
+            other = support.model if support.model != self.name else "other weights or options"
+            raise FewShotError(
+                f"{name} was encoded by another model ({other}): encode it again with {self.name}"
+            )
+        return support
+
+    def _support(
+        self, classes: dict[int, Any], encoded: dict[int, Encoded], inputs: Iterable[object]
+    ) -> Support:
+        for label, tensors in encoded.items():
+            self._check_finite(f"the class {classes[label]}", *tensors.values())
+        files = [item.absolute() for item in (*inputs, *self.sources) if isinstance(item, Path)]
+        return Support(classes, encoded, self.name, self.fingerprint, tuple(files))
+
+    def _check_finite(self, subject: str, *tensors: torch.Tensor) -> None:
+        if not all(tensor.isfinite().all() for tensor in tensors):
+            raise FewShotError(f"{self.name} gives NaN for {subject}: check its weights")
+
+    def _on_device(self, support: Support) -> dict[int, Encoded]:
+        return {
+            label: {key: value.to(self.device) for key, value in encoded.items()}
+            for label, encoded in support.encoded.items()
+        }
+
+    def _encoded_queries(
+        self, images: Sequence[ImageLike], batch_size: int, previews: bool = False
+    ) -> Iterator[tuple[Query, Encoded]]:
+        """Each query in order, with its encoding as a batch of one unless it has an error."""
+        if batch_size < 1:
+            raise FewShotError(f"The batch size must be a whole number from 1, not {batch_size}")
+
+        def load(index: int) -> Query:
+            name = describe(images[index], f"inputs[{index}]")
+            try:
+                image = read_image(images[index], name=name)
+            except FewShotError as error:
+                return Query(name, {}, error=str(error))
+            return Query(name, self.pipeline({"img": image}), _preview(image) if previews else None)
+
+        queries = in_background(load, range(len(images)), batch_size)
+        while batch := list(itertools.islice(queries, batch_size)):
+            pixels = [query.loaded["img"] for query in batch if not query.error]
+            with torch.no_grad():
+                encoded = self.model.encode_query(self.model.prepare(pixels)) if pixels else {}
+            rows = zip(*(value.split(1) for value in encoded.values()), strict=True)
+            for query in batch:
+                yield query, {} if query.error else dict(zip(encoded, next(rows), strict=True))
+
+
+def _device(name: str | torch.device | None) -> torch.device:
+    try:
+        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+        torch.empty(0, device=device)
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise FewShotError(f"Cannot use the device {name}: {str(error).splitlines()[0]}") from error
+    return device
+
+
+@contextlib.contextmanager
+def _keeping_random_state() -> Iterator[None]:
+    """Building a model draws initial weights, on the CPU."""
+    python, numpy = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
+
+
+def _identifying(config: Any) -> Any:
+    if isinstance(config, Mapping):
+        keys = [k for k in config if k not in NOT_IN_FINGERPRINT and "loss" not in str(k)]
+        return {key: _identifying(config[key]) for key in keys if config[key] is not None}
+    return [_identifying(item) for item in config] if isinstance(config, list | tuple) else config
+
+
+def _preview(image: np.ndarray) -> np.ndarray:
+    scale = PREVIEW_SIDE / max(image.shape[:2])
+    if scale >= 1:
+        return image
+    size = [max(round(side * scale), 1) for side in image.shape[1::-1]]
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
