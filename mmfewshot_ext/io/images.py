@@ -121,5 +121,5 @@ def _from_array(array: np.ndarray, name: str) -> np.ndarray:
     colours = pixels[..., :3] if channels > 2 else pixels[..., :1].repeat(3, 2)
     if channels in (2, 4):
         ink = cv2.multiply(~colours, pixels[..., -1:].repeat(3, 2), scale=1 / 255)
-        return ~ink
+        return cv2.bitwise_not(ink)
     return np.ascontiguousarray(colours)

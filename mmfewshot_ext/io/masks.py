@@ -16,6 +16,7 @@ from mmfewshot_ext.io.images import ImageLike, check_array, open_image, whole_nu
 WHITE = 255
 COLOUR = 1 << 24
 VOC_BORDER = COLOUR | 0xE0E0C0
+DARK, BRIGHT = 32, 224  # noise on black stays under the first, and on white over the second
 FEW = 8  # values that say nothing of a gradient
 MANY = 64  # values that no one draws by hand
 
@@ -134,8 +135,12 @@ def _pack(pixels: np.ndarray) -> np.ndarray:
     if pixels.shape[-1] == 1:
         return pixels[..., 0]
     red, green, blue = np.moveaxis(pixels, -1, 0)
-    packed = (red.astype(np.int32) << 8 | green) << 8 | blue | COLOUR
-    return np.where((red == green) & (green == blue), red, packed)
+    packed = np.full(red.shape, COLOUR >> 24, np.int32)
+    for channel in red, green, blue:  # in place: a photo's worth is 100 MB
+        packed <<= 8
+        packed |= channel
+    np.copyto(packed, red, where=(red == green) & (green == blue))
+    return packed
 
 
 def _distinct(values: np.ndarray) -> list[int]:
@@ -145,11 +150,19 @@ def _distinct(values: np.ndarray) -> list[int]:
     return [value for value in np.unique(starts).tolist() if value]
 
 
-def _solid(values: np.ndarray) -> list[int]:
-    """The values that fill a patch: some pixel has one, and so have its four neighbours."""
+def _flat(values: np.ndarray) -> np.ndarray:
+    """The values of the pixels that equal their four neighbours, and so fill an area."""
     centre = values[1:-1, 1:-1]
     across = (centre == values[1:-1, :-2]) & (centre == values[1:-1, 2:])
-    return _distinct(centre[across & (centre == values[:-2, 1:-1]) & (centre == values[2:, 1:-1])])
+    return centre[across & (centre == values[:-2, 1:-1]) & (centre == values[2:, 1:-1])]
+
+
+def _solid(values: np.ndarray) -> list[int]:
+    return _distinct(_flat(values))
+
+
+def _is_grey(level: np.ndarray) -> np.ndarray:
+    return (level >= DARK) & (level < BRIGHT)
 
 
 def _is_label_map(values: np.ndarray, found: list[int]) -> bool:
@@ -167,13 +180,14 @@ def _is_label_map(values: np.ndarray, found: list[int]) -> bool:
 def _cut_soft(pixels: np.ndarray, lossy: bool) -> np.ndarray | None:
     """The values of one bright object on black, if all other levels are its edges or noise."""
     level = pixels.max(2)
-    inside = level >= 128
-    levels, solid = _distinct(level), set(_solid(level)) - {WHITE}
-    if not 224 <= levels[-1] <= WHITE or any(32 <= value < 224 for value in solid):
+    inside, grey, flat = level >= 128, _is_grey(level), _flat(level)
+    levels, greys = _distinct(level), np.count_nonzero(grey)
+    if not BRIGHT <= levels[-1] <= WHITE or np.count_nonzero(_is_grey(flat)) > 0.1 * greys:
         return None
-    if len(levels) <= FEW and not lossy:
-        near = cv2.dilate((level >= 224).view(np.uint8), np.ones((7, 7), np.uint8))
-        if solid or ((level >= 32) & (near == 0)).any():
+    if len(levels) <= FEW and not lossy:  # they could be thin classes, with 255 to ignore
+        near = cv2.dilate((level >= BRIGHT).view(np.uint8), np.ones((7, 7), np.uint8))
+        areas = set(_distinct(flat[~_is_grey(flat)])) - {WHITE}
+        if areas or np.count_nonzero(near[grey]) < greys / 2:
             return None
     if pixels.shape[2] == 1:
         return inside * np.uint8(WHITE)

@@ -140,6 +140,13 @@ def test_soft_masks_differ_only_at_the_edge(form, centre, radius, square, streng
     assert abs(int(labels.sum()) / mask.sum() - 1) < 0.15
 
 
+def test_an_object_with_thin_parts_is_still_soft_after_shrinking():
+    mask = np.zeros((64, 64), np.uint8)
+    mask[9:41, 9:41] = mask[20, 41:] = 255
+    labels = read(cv2.resize(mask, (32, 32)))[1][0]
+    assert labels[5:20, 5:20].all() and labels[10, 21:].all() and not labels[22:].any()
+
+
 def test_a_photos_cut_out_is_its_mask():
     mask = stripes(0, 1, 1, 1)
     photo = np.random.default_rng(0).integers(0, 256, (*mask.shape, 3), np.uint8)
