@@ -34,12 +34,12 @@ def port():
 
 @pytest.fixture(scope="session")
 def stage_1(tmp_path_factory):
-    return train("pspnet_shapes", tmp_path_factory.mktemp("stage_1"), steps=20)
+    return train("pspnet_shapes", tmp_path_factory.mktemp("stage_1"), steps=60)
 
 
 @pytest.fixture(scope="session")
 def dbam(tmp_path_factory, stage_1):
-    return train("dbam_shapes", tmp_path_factory.mktemp("dbam"), steps=80, base_checkpoint=stage_1)
+    return train("dbam_shapes", tmp_path_factory.mktemp("dbam"), steps=200, base_checkpoint=stage_1)
 
 
 @pytest.fixture(scope="session")

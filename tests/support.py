@@ -35,7 +35,9 @@ reference = functools.partial(real, "MMFEWSHOT_REFERENCE")
 
 
 def cfg_options(options):
-    return ["--cfg-options", *(f"{key}={value}" for key, value in options.items())] if options else []
+    return (
+        ["--cfg-options", *(f"{key}={value}" for key, value in options.items())] if options else []
+    )
 
 
 def command(*arguments, **options):
@@ -45,7 +47,9 @@ def command(*arguments, **options):
 
 
 def train(config, work_dir, *flags, steps=4, **options):
-    status = command("train", config, "--work-dir", work_dir, *flags, train_cfg__max_iters=steps, **options)
+    status = command(
+        "train", config, "--work-dir", work_dir, *flags, train_cfg__max_iters=steps, **options
+    )
     assert status == 0
     return read_checkpoint(work_dir).path
 
@@ -66,7 +70,9 @@ def script(name, *arguments, env=None, **options):
     launcher = ["bash"] if name.endswith(".sh") else [sys.executable]
     env = dict(os.environ, PYTHON=sys.executable, OMP_NUM_THREADS="1", **(env or {}))
     line = [*launcher, ROOT / "tools" / name, *map(str, arguments), *cfg_options(options)]
-    return subprocess.Popen(line, env=env, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    return subprocess.Popen(
+        line, env=env, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    )
 
 
 def finish(process):

@@ -38,6 +38,12 @@ def add_config(parser: argparse.ArgumentParser) -> None:
     add_cfg_options(parser)
 
 
+def add_checkpoint(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "checkpoint", nargs="?", help="a file or a work folder (default: the shipped weights)"
+    )
+
+
 def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser)
     parser.add_argument("--work-dir", help="for logs and checkpoints (default: work_dirs/NAME)")
@@ -46,11 +52,13 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--local-rank", "--local_rank", type=int, default=0, help=argparse.SUPPRESS)
 
 
-def run_config(args: argparse.Namespace) -> "Config":
-    from mmfewshot_ext.engine.catalog import default_work_dir, load_config
+def run_config(args: argparse.Namespace, stage_1: bool = False) -> "Config":
+    from mmfewshot_ext.engine.catalog import default_work_dir, load_config, stage_1_config
 
     os.environ.setdefault("LOCAL_RANK", str(args.local_rank))
     cfg = load_config(args.config, args.cfg_options)
+    if stage_1:
+        cfg = stage_1_config(cfg, args.cfg_options)
     cfg.launcher = args.launcher
     cfg.work_dir = args.work_dir or cfg.get("work_dir") or default_work_dir(cfg)
     return cfg

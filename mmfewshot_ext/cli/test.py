@@ -5,14 +5,12 @@ from pathlib import Path
 
 from mmfewshot_ext.errors import FewShotError
 
-from .options import add_run_arguments, build_runner, run_config
+from .options import add_checkpoint, add_run_arguments, build_runner, run_config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_arguments(parser)
-    parser.add_argument(
-        "checkpoint", nargs="?", help="a file or a work folder (default: the shipped weights)"
-    )
+    add_checkpoint(parser)
     parser.add_argument("--out", metavar="FILE", help="write the scores and protocol as JSON")
     parser.add_argument("--show", action="store_true", help="show pictures of episodes")
     parser.add_argument("--show-dir", metavar="DIR", help="write pictures of episodes")

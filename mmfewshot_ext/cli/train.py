@@ -14,6 +14,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="continue from this checkpoint, or from the work folder's last if it has one",
     )
+    parser.add_argument(
+        "--stage-1", action="store_true", help="train this config's base learner, on its data"
+    )
     parser.add_argument("--no-validate", action="store_true", help="skip validation")
     parser.add_argument(
         "--auto-scale-lr", action="store_true", help="scale the learning rate with the batch size"
@@ -23,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from mmfewshot_ext.engine.checkpoint import latest_checkpoint
 
-    cfg = run_config(args)
+    cfg = run_config(args, args.stage_1)
     if args.no_validate:
         cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = None
     if args.amp and cfg.get("optim_wrapper"):

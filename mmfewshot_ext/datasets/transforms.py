@@ -95,7 +95,7 @@ class RandomWarp(BaseTransform):
     def __init__(
         self,
         size: int,
-        scale: Sequence[float] = (1.0, 1.0),
+        scale: tuple[float, float] = (1.0, 1.0),
         fit: bool = False,
         degrees: float = 10.0,
         rotate_prob: float = 0.5,

@@ -37,6 +37,26 @@ def load_config(name_or_path: PathLike, options: Mapping[str, Any] | None = None
     return cfg
 
 
+def stage_1_config(cfg: Config, options: Mapping[str, Any] | None = None) -> Config:
+    """The ``base_config`` of a stage 2 config, on that config's training data.
+
+    ``base_config`` is a file beside stage 2's, any other file, or a shipped name.
+    """
+    if not cfg.get("base_config"):
+        raise FewShotError(f"{cfg.filename} has no stage 1: it names no base_config")
+    beside = Path(cfg.filename).parent / cfg.base_config
+    base = load_config(beside if beside.is_file() else cfg.base_config)
+    usual = dict(base.reader)
+    base.merge_from_dict(dict(options or {}))
+    base.pop("train_reader", None)
+    base.reader = dict(cfg.get("train_reader") or cfg.reader)
+    base.data_root = base.reader.pop("data_root", cfg.get("data_root"))
+    base.fold = cfg.get("fold")
+    own = "" if base.reader == usual else f"_for_{Path(cfg.filename).stem}"
+    base.setdefault("work_dir", default_work_dir(base) + own)
+    return base
+
+
 def shipped_weights(cfg: Config) -> Path | None:
     """The weights that the metafile lists for a shipped config."""
     path = Path(cfg.filename or "").resolve()
@@ -51,6 +71,9 @@ def shipped_weights(cfg: Config) -> Path | None:
 def default_work_dir(cfg: Config) -> str:
     """``work_dirs/NAME``, marked with what was changed, so that no fold overwrites another."""
     original = Config.fromfile(cfg.filename)
-    marks = {"fold": "_fold{}", "num_shots": "_{}shot", "num_ways": "_{}way", "hold_out": "_tuning"}
-    changed = [mark.format(cfg[k]) for k, mark in marks.items() if cfg.get(k) != original.get(k)]
-    return str(Path("work_dirs", Path(cfg.filename).stem + "".join(changed)))
+    marks = {"fold": "_fold{}", "num_shots": "_{}shot", "num_ways": "_{}way"}
+    changed = [
+        mark.format(cfg[k]) for k, mark in marks.items() if k in original and cfg[k] != original[k]
+    ]
+    tuning = "_tuning" if cfg.get("hold_out") else ""
+    return str(Path("work_dirs", Path(cfg.filename).stem + "".join(changed) + tuning))

@@ -14,7 +14,7 @@ from mmfewshot_ext.registry import RUNNERS
 from mmfewshot_ext.structures import Provenance
 
 from . import process, settings, weights
-from .catalog import default_work_dir, load_config
+from .catalog import stage_1_config
 from .checkpoint import Checkpoint, latest_checkpoint, read_checkpoint, write_checkpoint
 from .test_loop import EpisodeTestLoop
 
@@ -23,6 +23,7 @@ from .test_loop import EpisodeTestLoop
 class FewShotRunner(Runner):
     """Build it with ``from_cfg``. ``self.cfg`` stays as the user wrote it."""
 
+    _has_loaded: bool
     _started_from: Provenance | None = None
 
     @classmethod
@@ -112,12 +113,10 @@ class FewShotRunner(Runner):
             return str(self.cfg.base_checkpoint)
         how = "set --cfg-options base_checkpoint=FILE"
         if self.cfg.get("base_config"):
-            folder = default_work_dir(
-                load_config(self.cfg.base_config, {"fold": self.cfg.get("fold")})
-            )
+            folder = stage_1_config(self.cfg).work_dir
             if latest_checkpoint(folder):
                 return folder
-            how = f"{folder} holds none. Train {self.cfg.base_config} on this fold, or {how}"
+            how = f"{folder} holds none. Run this command with --stage-1 first, or {how}"
         raise FewShotError(f"Stage 2 needs the checkpoint of stage 1: {how}")
 
     def _read(self, path: str | Path) -> Checkpoint:

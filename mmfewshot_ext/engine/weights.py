@@ -56,7 +56,7 @@ def seen_classes(checkpoint: Checkpoint, dataset: str, classes: Iterable[str]) -
     return seen
 
 
-def load_base_learner(model: nn.Module, checkpoint: Checkpoint) -> None:
+def load_base_learner(model: Any, checkpoint: Checkpoint) -> None:
     """Give a stage 2 model the backbone and the head of stage 1."""
     parts = {"backbone": model.backbone, "decode_head": model.base_learner}
     frozen = nn.ModuleDict({name: part for name, part in parts.items() if part})

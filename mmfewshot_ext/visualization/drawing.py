@@ -29,7 +29,7 @@ def overlay(image: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Tint and outline each label of a map, and dim the background. Sizes need not agree."""
     size = image.shape[1::-1]
     labels = cv2.resize(labels.astype(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT)
-    colours = PALETTE[:, ::-1][labels]
+    colours = cv2.applyColorMap(labels, np.ascontiguousarray(PALETTE[:, None, ::-1]))
     picture = cv2.addWeighted(to_colour(image), 0.55, colours, 0.45, 0)
     known = np.where(labels == IGNORE, 0, labels).astype(np.uint8)
     picture[known != cv2.erode(known, np.ones((3, 3), np.uint8))] = 255

@@ -100,7 +100,9 @@ def test_real_episodes(shots, released_bam, tmp_path, monkeypatch):
         return record(self, sample)
 
     monkeypatch.setattr(EpisodeIoU, "record", keeping_masks)
-    options = dict(data_root=real_data("VOCdevkit/VOC2012"), episode_file=tmp_path / "episodes.json")
+    options = dict(
+        data_root=real_data("VOCdevkit/VOC2012"), episode_file=tmp_path / "episodes.json"
+    )
     results = score(CONFIG, released_bam[shots], tmp_path, **options)
     for index, episode in enumerate(episodes):
         theirs = np.asarray(Image.open(reference("bam", episode["mask"]))) > 0

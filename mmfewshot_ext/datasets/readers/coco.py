@@ -32,7 +32,8 @@ def _build_index(path: Path) -> dict[str, Any]:
             annotations[annotation["image_id"]].append(annotation)
         images = {}
         for image in data["images"]:
-            size, parts = [image["height"], image["width"]], defaultdict(list)
+            size = [image["height"], image["width"]]
+            parts: dict[str, list[dict]] = defaultdict(list)
             for annotation in annotations[image["id"]]:
                 name = CROWD if annotation.get("iscrowd") else names[annotation["category_id"]]
                 parts[name] += to_rles(annotation, *size)

@@ -5,7 +5,7 @@ import numpy as np
 
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.io.files import read_lines
-from mmfewshot_ext.io.images import read_image
+from mmfewshot_ext.io.images import open_image, read_image
 from mmfewshot_ext.registry import DATASETS
 
 from .base import SPLITS
@@ -57,7 +57,9 @@ class FSS1000(SegReader):
 
     def labels(self, image_id: str) -> np.ndarray:
         """1 on the image's one object. The files hold 0 and 1, or 0 to 255."""
-        values = read_image(self.data_root / f"{image_id}.png", upright=False).max(2)
+        path = self.data_root / f"{image_id}.png"
+        with open_image(path, str(path), upright=False) as image:
+            values = np.asarray(image.convert("RGB")).max(2)
         return (values > values.max() / 2).view(np.uint8)
 
     def mask(self, image_id: str, class_id: int) -> np.ndarray:

@@ -28,7 +28,7 @@ class TimmNetwork(BaseModule):
         self.model_name = model_name
         self.pretrained = pretrained
         self.frozen = frozen
-        self.options = dict(options, num_classes=0)
+        self.options: dict[str, Any] = dict(options, num_classes=0)
         self.net = self._create().requires_grad_(not frozen)
 
     def _create(self, **source: Any) -> Any:

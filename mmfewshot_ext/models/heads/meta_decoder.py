@@ -48,8 +48,8 @@ class MetaDecoder(BaseModule):
             [_conv_relu(channels, channels, bias=True) for _ in ("pooled", "plain")]
             + [_conv_relu(channels, channels, 3, dilation, bias=True) for dilation in dilations]
         )
-        for conv, _ in self.aspp:
-            nn.init.kaiming_normal_(conv.weight)
+        for branch in self.aspp:
+            nn.init.kaiming_normal_(branch.get_parameter("0.weight"))
         self.fuse = _conv_relu(len(self.aspp) * channels, channels)
         self.residual = _conv_relu(channels, channels, 3) + _conv_relu(channels, channels, 3)
         self.classifier = _conv_relu(channels, channels, 3).extend(

@@ -4,7 +4,8 @@ A small network reads a class's feature map beside a query's, and says how relat
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -76,12 +77,13 @@ class RelationHead(BaseModule):
             )
         if self.blocks:
             # A convolution of cat(class, query) is a sum of two, each needed once an image.
-            conv = self.blocks[0].conv
+            first, *later = cast(Iterable[ConvBlock], self.blocks)
+            conv = first.conv
             class_weight, query_weight = conv.weight.chunk(2, dim=1)
             classes = F.conv2d(classes, class_weight, conv.bias, padding=conv.padding)
             queries = F.conv2d(queries, query_weight, padding=conv.padding)
-            x = self.blocks[0].after_conv(_pair_sums(classes, queries))
-            for block in self.blocks[1:]:
+            x = first.after_conv(_pair_sums(classes, queries))
+            for block in later:
                 x = block(x)
         else:
             pairs = torch.broadcast_tensors(classes[None], queries[:, None])

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+from typing import Any
 
 import torch
 from mmcv.cnn import fuse_conv_bn
@@ -23,7 +24,7 @@ class FoldedCopy:
         self._stamp: list[tuple[int, int]] | None = None
         self._copy = nn.Module()
 
-    def of(self, module: nn.Module) -> nn.Module:
+    def of(self, module: nn.Module) -> Any:
         if torch.compiler.is_compiling() or not getattr(module, "foldable", False):
             return module
         tensors = itertools.chain(module.parameters(), module.buffers())

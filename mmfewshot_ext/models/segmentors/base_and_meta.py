@@ -69,12 +69,12 @@ class BaseAndMetaSegmentor(FewShotSegmentor):
         if not base_learner and (ensemble or loss_pfom or generalized_threshold):
             raise ValueError("ensemble, loss_pfom and generalized_threshold need a base_learner")
         self.backbone = MODELS.build(backbone).requires_grad_(False)
-        self.base_learner = base_learner and MODELS.build(base_learner).requires_grad_(False)
+        self.base_learner: Any = base_learner and MODELS.build(base_learner).requires_grad_(False)
         self.meta_decoder = MODELS.build(meta_decoder)
         self.ensemble = ensemble and MODELS.build(dict(ensemble, num_shots=num_shots))
         cross_entropy = dict(type="mmseg.CrossEntropyLoss", avg_non_ignore=True)
         self.loss_decode = MODELS.build(loss_decode or cross_entropy)
-        self.loss_pfom = loss_pfom and MODELS.build(loss_pfom)
+        self.loss_pfom: Any = loss_pfom and MODELS.build(loss_pfom)
         self.psi_index = psi_index
         self.mid_indices = mid_indices
         self.meta_loss_weight = meta_loss_weight

@@ -1,0 +1,103 @@
+"""The contract that every shipped config keeps."""
+
+import ast
+
+import numpy as np
+import pytest
+import torch
+import yaml
+from mmengine.dataset import Compose
+from mmengine.optim import build_optim_wrapper
+from mmengine.registry import DefaultScope
+from mmengine.structures import PixelData
+from mmseg.structures import SegDataSample
+from support import ROOT, model_of
+
+from mmfewshot_ext.engine.catalog import load_config, shipped_configs
+from mmfewshot_ext.engine.settings import build_reader, check_settings
+from mmfewshot_ext.models.segmentors import FewShotSegmentor
+
+CONFIGS = shipped_configs()
+
+
+def small_batch(cfg, model):
+    """Two episodes, or two images for stage 1, through the config's own test pipeline."""
+    rng = np.random.default_rng(0)
+    pipeline = Compose(cfg.test_dataloader.dataset.pipeline)
+    loaded = pipeline({"img": rng.integers(0, 256, (90, 80, 3), np.uint8)})
+    shape = loaded["img"].shape
+    if cfg.test_dataloader.dataset.type == "ClsEpisodeDataset":
+        labels = torch.tensor([[0, 1], [0, 1]])
+    else:
+        shape = (56, 56, 3) if "dinov2" in cfg.filename else (41, 41, 3)
+        labels = torch.zeros(2, 1, *shape[:2], dtype=torch.uint8)
+        labels[..., 8:30, 10:] = 1
+    images = torch.from_numpy(rng.integers(0, 256, (2, *labels.shape[:2], *shape), np.uint8))
+    if hasattr(model, "decode_head"):
+        meta = dict(img_shape=shape[:2], ori_shape=shape[:2])
+        samples = [
+            SegDataSample(gt_sem_seg=PixelData(data=x.long()), metainfo=meta) for x in labels
+        ]
+        return {"inputs": list(images[0, :, 0].movedim(-1, 1)), "data_samples": samples}
+    batch = dict(support_images=images[0], support_labels=labels, query_images=images[1])
+    return dict(batch, query_labels=labels, base_channels=torch.tensor([1, 2]))
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_builds_trains_and_predicts(name):
+    cfg = load_config(name)
+    check_settings(cfg)
+    model = model_of(name)
+    with DefaultScope.overwrite_default_scope(cfg.default_scope):
+        build_reader(cfg, testing=True)
+        batch = small_batch(cfg, model)
+        if cfg.get("train_cfg"):
+            Compose(cfg.train_dataloader.dataset.pipeline)
+            optimizer = build_optim_wrapper(model, cfg.optim_wrapper)
+            optimizer.zero_grad = lambda: None  # so that the gradients can be read
+            assert model.train().train_step(batch, optimizer)["loss"].isfinite()
+            assert all(p.grad.isfinite().all() for p in model.parameters() if p.requires_grad)
+    with torch.no_grad():
+        predictions = model.eval().test_step(batch)
+    assert len(predictions) == 2
+    if hasattr(model, "decode_head"):
+        assert predictions[0].seg_logits.data.shape[0] == len(build_reader(cfg, False).base_ids) + 1
+    else:
+        segments = isinstance(model, FewShotSegmentor)
+        assert predictions[0].shape[:2] == ((1, 2) if segments else (2, 2))
+        assert predictions[0].isfinite().all()
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in CONFIGS if name.startswith(("bam", "dbam", "meta"))]
+)
+def test_stage_2_fits_its_stage_1(name):
+    cfg = load_config(name)
+    if not cfg.base_config:
+        assert "released" in name
+        return
+    base = load_config(cfg.base_config)
+
+    def shape_of(part):
+        kind = part["type"].removeprefix("mmfewshot_ext.")
+        return {k: v for k, v in part.items() if k not in ("pretrained", "frozen")} | {"type": kind}
+
+    assert shape_of(cfg.model.backbone) == shape_of(base.model.backbone)
+    assert shape_of(cfg.model.base_learner or base.model.decode_head) == shape_of(
+        base.model.decode_head
+    )
+    assert str(build_reader(cfg, testing=False)) == str(build_reader(base, testing=False))
+
+
+def test_no_config_repeats_another():
+    bodies = [ast.dump(ast.parse(path.read_text())) for path in (ROOT / "configs").rglob("*.py")]
+    assert len(set(bodies)) == len(bodies)
+
+
+def test_the_model_index_names_files_that_exist():
+    imports = yaml.safe_load((ROOT / "model-index.yml").read_text())["Import"]
+    models = [m for path in imports for m in yaml.safe_load((ROOT / path).read_text())["Models"]]
+    assert {ROOT / path for path in imports} == set(ROOT.glob("configs/*/metafile.yml"))
+    for model in models:
+        assert CONFIGS[model["Name"]] == (ROOT / model["Config"]).resolve()
+        assert (ROOT / model.get("Weights", ".")).exists()
