@@ -98,7 +98,7 @@ def assert_same_weights(first, second, **tolerances):
 
 
 def write_released(kind, path, prefix=""):
-    """Seeded weights in the layout of BAM's released files, as the stored outputs were made with."""
+    """Seeded weights in the layout of BAM's released files, behind the stored outputs."""
     recipe = json.loads((DATA / "bam" / "recipe.json").read_text())
     state = {}
     for key, name in recipe["layouts"][kind].items():

@@ -11,5 +11,5 @@ train_dataloader = dict(batch_size=12, num_workers=1, dataset=dict(pipeline=[_cr
 test_dataloader = dict(dataset=dict(pipeline=[dict(type="Letterbox", size=225)]))
 val_cfg = val_dataloader = val_evaluator = None
 
-train_cfg = dict(max_iters=400)
+train_cfg = dict(max_iters=300)
 optim_wrapper = dict(optimizer=dict(_delete_=True, type="AdamW", lr=2e-3, weight_decay=0.05))

@@ -19,4 +19,4 @@ model = dict(
 
 _crop = dict(_base_.train_dataloader.dataset.pipeline[0], size=224)
 train_dataloader = dict(dataset=dict(pipeline=[_crop]))
-test_dataloader = dict(dataset=dict(pipeline=[dict(type="Letterbox", size=224)]))
+test_dataloader = dict(dataset=dict(pipeline=[dict(type="Letterbox", size=350)]))

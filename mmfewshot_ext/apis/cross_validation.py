@@ -73,7 +73,7 @@ class CrossValidation:
             training = {**options, "num_shots": self.train_shots or options["num_shots"]}
             if cfg.get("base_config") and not cfg.get("base_checkpoint"):
                 training["base_checkpoint"] = str(self._stage_1(config, options))
-            checkpoint = [str(self._train(load_config(config, training), [config], training))]
+            checkpoint = [str(self._train(config, load_config(config, training), training, []))]
         stored = Path(cfg.episode_file).read_bytes().hex() if cfg.get("episode_file") else None
         folder = self._folder("test", cfg, [cfg.to_dict(), checkpoint, stored])
         if not (folder / RESULTS).exists():
@@ -88,9 +88,11 @@ class CrossValidation:
         options = {key: value for key, value in options.items() if key.split(".")[0] in data}
         options.update(self.base_options)
         cfg = stage_1_config(load_config(config, options), options)
-        return self._train(cfg, [config, "--stage-1"], options)
+        return self._train(config, cfg, options, ["--stage-1"])
 
-    def _train(self, cfg: Config, inputs: list[str], options: Mapping[str, Any]) -> Path:
+    def _train(
+        self, config: str, cfg: Config, options: Mapping[str, Any], flags: list[str]
+    ) -> Path:
         training = {
             key: value
             for key, value in cfg.to_dict().items()
@@ -101,7 +103,7 @@ class CrossValidation:
         digest = folder.name.rpartition("_")[2]
         for done in folder.parent.glob(f"*_{digest}/done"):
             return done.parent
-        config, *flags = *inputs, "--resume", *["--amp"] * self.amp
+        flags = [*flags, "--resume", *["--amp"] * self.amp]
         self._launch("train", [config], folder, flags, options)
         write_text(folder / "done", "")
         return folder

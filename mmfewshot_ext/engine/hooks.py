@@ -28,7 +28,7 @@ class CheckpointHook(hooks.CheckpointHook):
                 leftover.unlink(missing_ok=True)
 
     def _save_checkpoint_with_step(self, runner: Any, step: int, meta: dict) -> None:
-        steps = sorted({*runner.message_hub.get_info("keep_ckpt_ids", []), step})
+        steps = [*(s for s in runner.message_hub.get_info("keep_ckpt_ids", []) if s != step), step]
         kept = steps[-self.max_keep_ckpts :] if self.max_keep_ckpts > 0 else steps
         runner.message_hub.update_info("keep_ckpt_ids", kept)
         name = self.filename_tmpl.format(step)

@@ -1,5 +1,6 @@
 """mmengine's runner, with settings, checked weights and exact resuming."""
 
+import uuid
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,10 @@ class FewShotRunner(Runner):
         if self.distributed and not is_distributed() and not torch.cuda.is_available():
             process.init_gloo(self.launcher, **env_cfg.get("dist_cfg", {}))
         super().setup_env(env_cfg)
+
+    def build_message_hub(self, message_hub: dict | None = None) -> Any:
+        # mmengine names it by the second, so two quick runs would share their checkpoint lists.
+        return super().build_message_hub({"name": uuid.uuid4().hex, **(message_hub or {})})
 
     def build_model(self, model: Any) -> nn.Module:
         return super().build_model(settings.model_config(self.cfg))

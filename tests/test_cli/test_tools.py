@@ -208,7 +208,8 @@ def run(*line, root):
 run("train", "{ROOT}/examples/own_segmentation.py", "--stage-1", root=".")
 for name, root in (("own_segmentation", "."), ("own_head_and_reader", "images.npz")):
     run("train", f"{ROOT}/examples/{{name}}.py", root=root)
-    run("test", f"{ROOT}/examples/{{name}}.py", f"work_dirs/{{name}}", "--out", f"{{name}}.json", root=root)
+    inputs = f"{ROOT}/examples/{{name}}.py", f"work_dirs/{{name}}"
+    run("test", *inputs, "--out", f"{{name}}.json", root=root)
 """
     env = dict(os.environ, PYTHONPATH=str(ROOT / "examples"))
     done = subprocess.run(

@@ -191,7 +191,7 @@ def test_own_label_maps_name_their_faults(tmp_path):
 def test_fss_1000_reads_both_kinds_of_mask():
     root = str(real_data("FSS-1000"))
     areas = FSS1000(root, all_classes=True).areas("val")
-    assert len(areas) == 10
-    assert all(0.02 < sum(found.values()) / 224**2 < 0.8 for found in areas.values())
+    shares = [round(100 * sum(found.values()) / 224**2) for found in areas.values()]
+    assert shares == [22, 12, 32, 27, 39, 2, 5, 5, 6, 2]
     with pytest.raises(FewShotError, match="all_classes=True"):
         FSS1000(root).areas("val")

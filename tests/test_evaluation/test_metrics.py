@@ -18,7 +18,11 @@ def evaluate(metric, samples, order=None):
 
 def sample(class_id, mask, truth, seed=0):
     episode = Episode((Item(class_id, "s"),), (Item(class_id, "q"),), seed)
-    return {"episode": episode, "mask": np.array(mask, bool), "queries": [{"truth": np.array(truth)}]}
+    return {
+        "episode": episode,
+        "mask": np.array(mask, bool),
+        "queries": [{"truth": np.array(truth)}],
+    }
 
 
 def test_iou_sums_over_episodes_before_it_divides():
@@ -48,7 +52,7 @@ def test_iou_ignores_255_and_the_order(episodes, rng):
     flipped = [sample(c, mask ^ (truth == 255), truth) for c, mask, truth in episodes]
     assert evaluate(EpisodeIoU(), flipped, rng.sample(range(len(flipped)), len(flipped))) == scores
     assert all(0 <= score <= 100 for score in scores.values())
-    perfect = [sample(c, [*truth == 1, 1, 0], [*truth, 1, 0]) for c, _, truth in episodes]
+    perfect = [sample(c, [*(truth == 1), 1, 0], [*truth, 1, 0]) for c, _, truth in episodes]
     assert set(evaluate(EpisodeIoU(), perfect).values()) == {100}
 
 
@@ -64,7 +68,9 @@ def test_generalized_scores():
 def test_accuracy_and_its_interval():
     items = Item(7, "a"), Item(3, "b")
     samples = [{"episode": Episode(items, items), "pred_labels": p} for p in ([0, 1], [0, 0])]
-    assert evaluate(EpisodeAccuracy(), samples) == pytest.approx({"accuracy": 75, "accuracy_ci95": 49})
+    assert evaluate(EpisodeAccuracy(), samples) == pytest.approx(
+        {"accuracy": 75, "accuracy_ci95": 49}
+    )
 
 
 def test_pairing_finds_a_gain_that_the_spread_would_hide():

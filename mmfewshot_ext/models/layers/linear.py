@@ -11,10 +11,11 @@ def dot(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     On the CPU this is a 1 x 1 convolution: that goes to oneDNN, whereas ``matmul`` goes to
     MKL, which runs at under half the speed on AMD processors.
     """
-    if a.device.type != "cpu" or torch.compiler.is_compiling():
+    if a.device.type != "cpu" or torch.compiler.is_compiling() or len(b) < 16:
         return F.linear(a, b, bias)
     image = a.reshape(1, -1, 1, a.shape[-1]).permute(0, 3, 1, 2)
-    product = F.conv2d(image, b[:, :, None, None], bias)
+    # Dilation changes nothing here, but without it one thread would be handed to MKL again.
+    product = F.conv2d(image, b[:, :, None, None], bias, dilation=2)
     return product.permute(0, 2, 3, 1).reshape(*a.shape[:-1], -1)
 
 

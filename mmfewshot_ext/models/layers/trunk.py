@@ -20,7 +20,7 @@ class FrozenTrunk:
         depth: How many maps :meth:`masked_maps` has at hand without extra work.
     """
 
-    def __init__(self, backbone: Any, base_learner: nn.Module | None):
+    def __init__(self, backbone: Any, base_learner: Any):
         self.backbone = backbone
         self.base_learner = base_learner
         self.staged = hasattr(backbone, "stages")
@@ -40,7 +40,6 @@ class FrozenTrunk:
 
     @torch.no_grad()
     def base_logits(self, maps: Sequence[Tensor]) -> Tensor:
-        assert self.base_learner is not None
         return self.base_learner(maps)
 
     @torch.no_grad()
