@@ -1,5 +1,6 @@
 """Setting up a process: its memory allocator, and its place among several."""
 
+import atexit
 import ctypes
 import datetime
 import os
@@ -32,6 +33,8 @@ def init_gloo(launcher: str, timeout: float = 1800, port: int | None = None, **_
         env.setdefault("MASTER_PORT", str(port or 29500))
         env.update(RANK=env["SLURM_PROCID"], WORLD_SIZE=env["SLURM_NTASKS"])
     dist.init_process_group("gloo", timeout=datetime.timedelta(seconds=timeout))
+    # gloo's threads abort the process if they are still at work when Python shuts down.
+    atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
 
 
 def weigh_gradients(model: DistributedDataParallel, share: float) -> None:

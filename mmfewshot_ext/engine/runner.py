@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from mmengine.dist import is_distributed, master_only
+from mmengine.dist import barrier, is_distributed, master_only
 from mmengine.model import MMDistributedDataParallel, is_model_wrapper, revert_sync_batchnorm
 from mmengine.runner import Runner
 from torch import nn
@@ -95,7 +95,9 @@ class FewShotRunner(Runner):
         if not getattr(self.bare_model, "needs_checkpoint", True):
             raise FewShotError(f"{self.cfg.filename} has nothing to train: test it as it is")
         super().dump_config()
-        return super().train()
+        model = super().train()
+        barrier()
+        return model
 
     def _start(self) -> str | Path | None:
         return self._load_from or (latest_checkpoint(self.work_dir) if self._resume else None)
@@ -224,4 +226,5 @@ class FewShotRunner(Runner):
             protocol |= {"checkpoint": str(source.path), "trained_on": str(source.provenance)}
             protocol["trained_shots"] = source.provenance.num_shots
         scores = {name: float(score) for name, score in super().test().items()}
+        barrier()
         return scores | {name: value for name, value in protocol.items() if value is not None}

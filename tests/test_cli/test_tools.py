@@ -154,7 +154,6 @@ def test_upstream_s_train_script_and_the_saved_config(package, name, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["dbam", "csam", "dinov2"])
-@torch.no_grad()
 def test_export_serves_a_support_that_it_has_not_seen(name, request, stage_1, tmp_path):
     config, options, checkpoint = f"{name}_shapes", {}, None
     if name == "dinov2":
@@ -170,7 +169,8 @@ def test_export_serves_a_support_that_it_has_not_seen(name, request, stage_1, tm
 
     torch.manual_seed(0)
     model = model_of(config, options)
-    load_for_inference(model.eval(), None, checkpoint)
+    load_for_inference(model, None, checkpoint)
+    model.requires_grad_(False)
     reader = ShapeScenes(size={"dbam": 97, "csam": 28, "dinov2": 98}[name])
     images, labels = map(np.stack, zip(*map(reader.read, ["val-0", "val-1", "val-2"]), strict=True))
     annotations = torch.arange(2) if name == "csam" else torch.from_numpy(labels[1:] > 0).byte()

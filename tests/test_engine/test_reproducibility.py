@@ -86,8 +86,9 @@ def test_validation_sees_the_weights_of_its_moment(stage_1, tmp_path):
     validated = tmp_path / "validated.py"
     validated.write_text(
         f"_base_ = '{ROOT}/configs/quickstart/dbam_shapes.py'\n"
-        "val_dataloader = dict(dataset=dict(_base_.test_dataloader.dataset, split='val'))\n"
-        "val_cfg, val_evaluator = dict(type='EpisodeValLoop'), dict(type='EpisodeIoU')\n"
+        "val_dataloader = dict(_base_.test_dataloader, _delete_=True)\n"
+        "val_cfg = dict(_delete_=True, type='EpisodeValLoop')\n"
+        "val_evaluator = dict(_delete_=True, type='EpisodeIoU')\n"
         "visualizer = dict(vis_backends=[dict(type='LocalVisBackend'), "
         "dict(type='TensorboardVisBackend')])\n"
     )

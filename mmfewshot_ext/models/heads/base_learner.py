@@ -1,5 +1,6 @@
 """BAM's base learner: the PSPNet head."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,9 +30,11 @@ class BaseLearnerHead(PSPHead):
             loss_decode=dict(type="mmseg.CrossEntropyLoss", avg_non_ignore=True),
         )
         options = {**defaults, **options}
-        super().__init__(
-            in_channels=in_channels, channels=channels, num_classes=num_classes, **options
-        )
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "``build_loss``")  # mmseg warns about its own call
+            super().__init__(
+                in_channels=in_channels, channels=channels, num_classes=num_classes, **options
+            )
         whole = self.bottleneck.conv
         conv = nn.Conv2d(self.in_channels, channels, 3, padding=1, bias=whole.bias is not None)
         direct, pyramid = self.split_kernel(whole.weight.detach(), self.in_channels)

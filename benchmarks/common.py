@@ -1,0 +1,46 @@
+"""Timing, and the data that every side is timed on."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+FOLD_IMAGES, FOLD_EPISODES = 364, 5000  # PASCAL-5i fold 0
+BATCH = 2  # episodes in a timed training step
+
+
+@dataclass
+class Data:
+    voc: Path
+    mini: Path
+    scratch: Path
+
+
+def seconds(work, repeats=3):
+    """The median time of a call, after one to warm up."""
+    work()
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def command(*arguments, **options):
+    """Run `mmfewshot-ext` as a user does. Returns its seconds and its peak memory in MB."""
+    pairs = [f"{key}={value}" for key, value in options.items()]
+    line = [sys.executable, "-m", "mmfewshot_ext.cli", *map(str, arguments)]
+    line += ["--cfg-options", *pairs] if pairs else []
+    with tempfile.TemporaryFile("w+") as log:
+        start = time.perf_counter()
+        _, status, usage = os.wait4(subprocess.Popen(line, stdout=log, stderr=log).pid, 0)
+        elapsed = time.perf_counter() - start
+        log.seek(0)
+        assert status == 0, log.read()[-3000:]
+    return elapsed, usage.ru_maxrss / 1024

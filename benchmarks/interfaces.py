@@ -1,0 +1,52 @@
+"""The `segment` and `classify` commands and their inferencers, with the default models."""
+
+import time
+
+import numpy as np
+from common import command
+from PIL import Image
+
+from mmfewshot_ext.apis import FewShotClsInferencer, FewShotSegInferencer
+
+
+def _folder(path, sources):
+    path.mkdir(parents=True)
+    for number, source in enumerate(sources):
+        (path / f"{number:04}{source.suffix}").symlink_to(source.resolve())
+    return path
+
+
+def measure(data, many):
+    """Rows of (work, seconds, peak MB)."""
+    scratch, photos = data.scratch / "interfaces", sorted((data.voc / "JPEGImages").iterdir())
+    support, masks = _folder(scratch / "support", photos[:1]), _folder(scratch / "masks", [])
+    labels = np.asarray(Image.open(data.voc / "SegmentationClass" / f"{photos[0].stem}.png"))
+    Image.fromarray((labels > 0) & (labels < 255)).save(masks / "0000.png")
+    for label in range(2):
+        _folder(scratch / "classes" / f"class{label}", photos[label : label + 1])
+    Image.open(photos[1]).resize((6000, 4000), Image.BICUBIC).save(
+        scratch / "large.jpg", quality=90
+    )
+    queries = {
+        "1 small image": _folder(scratch / "one", photos[1:2]),
+        f"{many} small images": _folder(scratch / "many", (photos * many)[:many]),
+        "1 photo of 24 MP": _folder(scratch / "one_large", [scratch / "large.jpg"]),
+        "10 photos of 24 MP": _folder(scratch / "ten_large", [scratch / "large.jpg"] * 10),
+    }
+    yield "--help", *command("--help")
+    for name, folder in queries.items():
+        examples = "--support", support, "--masks", masks
+        yield f"segment, {name}", *command("segment", folder, *examples, "--out", f"{folder}_out")
+        examples = "--support", scratch / "classes"
+        yield f"classify, {name}", *command("classify", folder, *examples, "--out", f"{folder}.csv")
+
+    tasks = (FewShotSegInferencer, [support, masks]), (FewShotClsInferencer, [scratch / "classes"])
+    for kind, examples in tasks:
+        start = time.perf_counter()
+        inferencer = kind()
+        encoded = inferencer.encode_support(*examples)
+        yield f"{kind.__name__}, building and one support", time.perf_counter() - start, None
+        for name in list(queries)[:3]:
+            start = time.perf_counter()
+            inferencer(queries[name], support=encoded)
+            yield f"{kind.__name__}, {name}", time.perf_counter() - start, None

@@ -1,0 +1,147 @@
+"""This package's side of each row. Weights are random: time does not depend on them."""
+
+import itertools
+import time
+
+import numpy as np
+import torch
+from common import BATCH, FOLD_EPISODES, FOLD_IMAGES, command, seconds
+from mmengine.hooks import Hook
+from mmengine.optim import build_optim_wrapper
+from mmengine.registry import init_default_scope
+from PIL import Image
+
+from mmfewshot_ext.apis import FewShotSegInferencer
+from mmfewshot_ext.engine import FewShotRunner
+from mmfewshot_ext.engine.catalog import load_config
+from mmfewshot_ext.engine.checkpoint import write_checkpoint
+from mmfewshot_ext.engine.settings import build_dataset, model_config
+from mmfewshot_ext.models.base import Entry
+from mmfewshot_ext.registry import MODELS
+
+BAM, RELATION = "bam_r50-released_pascal-5i", "relation-net_conv4_mini-imagenet"
+
+
+def parts(name, root, split, **options):
+    init_default_scope("mmfewshot_ext")
+    cfg = load_config(name, dict(data_root=str(root), skip_rare_classes=True, **options))
+    dataset = build_dataset(cfg, cfg[f"{split}_dataloader"].dataset, split == "test")
+    return cfg, MODELS.build(model_config(cfg)), dataset
+
+
+def _checkpoint(name, root, data):
+    _, model, dataset = parts(name, root, "train")
+    path = data.scratch / f"{name}.pth"
+    write_checkpoint(path, {"state_dict": model.state_dict()}, dataset.provenance)
+    return path
+
+
+def _fold_test(data, shots):
+    """`tools/test.py` on 30 images, with the fold's episodes per image, scaled to the fold."""
+    members = parts(BAM, data.voc, "test")[2].sampler.members
+    images = sorted({image for each in members.values() for image in each[:6]})
+    root = data.scratch / f"voc_{shots}"
+    (root / "ImageSets/Segmentation").mkdir(parents=True)
+    (root / "ImageSets/Segmentation/val.txt").write_text("\n".join(images))
+    for folder in ("JPEGImages", "SegmentationClass"):
+        (root / folder).symlink_to(data.voc.resolve() / folder)
+    line = "test", BAM, _checkpoint(BAM, data.voc, data), "--work-dir", root
+    options = dict(data_root=root, num_seeds=1)
+    share = len(images) / FOLD_IMAGES
+    start_up, _ = command(*line, num_episodes=1, **options)
+    total, _ = command(*line, num_episodes=round(share * FOLD_EPISODES), num_shots=shots, **options)
+    return start_up + (total - start_up) / share
+
+
+def fold_test_1shot(data):
+    return _fold_test(data, 1)
+
+
+def fold_test_5shot(data):
+    return _fold_test(data, 5)
+
+
+@torch.no_grad()
+def _episodes(data, support_is_encoded):
+    _, model, dataset = parts(BAM, data.voc, "test")
+    model.eval()
+    times = []
+    for index in range(9):  # the first warms up
+        episode = dataset.episode(0, index)
+        shot, query = (
+            dataset.load(episode.supports[0], True),
+            dataset.load(episode.queries[0], False),
+        )
+        start = time.perf_counter()
+        supports = [Entry(shot, *model.encode_loaded([shot], True))]
+        start = time.perf_counter() if support_is_encoded else start
+        model.predict_episode(
+            episode, supports, [Entry(query, *model.encode_loaded([query], False))]
+        )
+        times.append(time.perf_counter() - start)
+    return np.mean(times[1:])
+
+
+def further_query(data):
+    return _episodes(data, True)
+
+
+def episode(data):
+    return _episodes(data, False)
+
+
+def training_step(name, data, **options):
+    cfg, model, dataset = parts(name, data.voc, "train", **options)
+    optimizer = build_optim_wrapper(model.train(), cfg.optim_wrapper)
+    batches = iter(
+        [dataset.collate([dataset[0, BATCH * i + j] for j in range(BATCH)]) for i in range(4)]
+    )
+    return seconds(lambda: model.train_step(next(batches), optimizer))
+
+
+def stage_2_step(data):
+    return training_step(BAM, data)
+
+
+def dbam_step(data):
+    dbam = {"model.ensemble.attention.type": "SEMAttention", "model.loss_pfom.type": "PFOMLoss"}
+    return training_step(BAM, data, **dbam)
+
+
+def stage_1_step(data):
+    return training_step("pspnet_r50-released_pascal-5i", data)
+
+
+def loading(data):
+    dataset, indices = parts(BAM, data.voc, "train")[2], itertools.count()
+    return seconds(lambda: [dataset[0, next(indices)] for _ in range(100)]) / 100
+
+
+def relation_training(data):
+    """Through the runner, with its hooks and workers, from before any image is in the store."""
+    times = []
+
+    class Clock(Hook):
+        def after_train_iter(self, runner, **_):
+            times.append(time.perf_counter())
+
+    options = dict(data_root=str(data.mini), work_dir=str(data.scratch), log_level="ERROR")
+    options.update({"train_cfg.max_iters": 25, "val_cfg": None, "val_dataloader": None})
+    runner = FewShotRunner.from_cfg(load_config(RELATION, dict(options, val_evaluator=None)))
+    runner.register_hook(Clock())
+    runner.train()
+    return np.diff(times)[4:].mean()
+
+
+def classification_test(data):
+    checkpoint = _checkpoint(RELATION, data.mini, data)
+    return command("test", RELATION, checkpoint, "--work-dir", data.scratch, data_root=data.mini)[0]
+
+
+def default_query(data):
+    """Through the inferencer, from the file to the mask."""
+    segment = FewShotSegInferencer()
+    images = sorted((data.voc / "JPEGImages").iterdir())[:21]
+    mask = np.asarray(Image.open(data.voc / "SegmentationClass" / f"{images[0].stem}.png"))
+    support = segment.encode_support(images[:1], [(mask > 0) & (mask < 255)])
+    return seconds(lambda: segment(images[1:], support=support), repeats=1) / 20
