@@ -8,10 +8,11 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import NoReturn
 
+import torch
 from packaging.specifiers import SpecifierSet
 
 SUPPORTED = {
-    "torch": ">=2.6",  # before 2.6, `weights_only` loading can be made to run code
+    "torch": ">=2.1",
     "mmengine": ">=0.10.7,<1",
     "mmcv": ">=2.1,<3",
     "mmseg": ">=1.2.2,<2",
@@ -24,6 +25,11 @@ def check_versions() -> None:
         found = importlib.import_module(name).__version__
         if not SpecifierSet(supported).contains(found, prereleases=True):
             raise ImportError(f"mmfewshot_ext supports {name}{supported}, but found {found}")
+
+
+def is_compiling() -> bool:
+    """Whether ``torch.compile`` or an export is tracing. Its public name came in torch 2.3."""
+    return getattr(torch.compiler, "is_compiling", torch._utils.is_compiling)()
 
 
 class _MissingOps(ModuleType):

@@ -114,7 +114,7 @@ def export_onnx(cfg: Config, checkpoint: PathLike | None, out_dir: PathLike) -> 
     Nothing is written unless ONNX Runtime agrees with PyTorch on supports of three sizes.
     """
     if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime", "onnxscript"))):
-        raise FewShotError("Export needs more packages: pip install onnx onnxruntime onnxscript")
+        raise FewShotError("Export needs the `onnx` extra: onnx, onnxruntime and onnxscript")
     check_settings(cfg)
     with DefaultScope.overwrite_default_scope(SCOPE):
         model = MODELS.build(model_config(cfg))

@@ -8,6 +8,8 @@ import torch
 from mmcv.cnn import fuse_conv_bn
 from torch import nn
 
+from mmfewshot_ext.compat import is_compiling
+
 
 class FoldedCopy:
     """Gives a frozen module with its BatchNorms folded into their convolutions.
@@ -25,7 +27,7 @@ class FoldedCopy:
         self._copy = nn.Module()
 
     def of(self, module: nn.Module) -> Any:
-        if torch.compiler.is_compiling() or not getattr(module, "foldable", False):
+        if is_compiling() or not getattr(module, "foldable", False):
             return module
         tensors = itertools.chain(module.parameters(), module.buffers())
         stamp = [(tensor.data_ptr(), tensor._version) for tensor in tensors]

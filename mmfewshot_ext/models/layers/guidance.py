@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from mmfewshot_ext.compat import is_compiling
+
 from .linear import dot
 
 SCALE = 4  # cells of the upsampled map along one side of a patch
@@ -13,7 +15,7 @@ def gaussian_affinity(points: Tensor) -> Tensor:
     """N x P x P weights ``exp(-distance² / 2)`` between N x P x D points. Rows sum to 1."""
     # The row's own squared length cancels in the softmax, which leaves one matrix product.
     biases = -0.5 * points.square().sum(2)
-    if torch.compiler.is_compiling():  # a loop would fix the batch size
+    if is_compiling():  # a loop would fix the batch size
         return (points @ points.mT + biases[:, None]).softmax(2)
     rows = [dot(x, x, bias).softmax(1) for x, bias in zip(points, biases, strict=True)]
     return torch.stack(rows)
