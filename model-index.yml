@@ -1,1 +1,2 @@
-Import: []
+Import:
+- configs/csam/metafile.yml

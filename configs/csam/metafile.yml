@@ -1,0 +1,26 @@
+Collections:
+- Name: C-SAM
+  README: configs/csam/README.md
+  Paper:
+    Title: Channel-spatial attention network for fewshot classification
+Models:
+- Name: csam_conv4_omniglot
+  In Collection: C-SAM
+  Config: configs/csam/csam_conv4_omniglot.py
+  Weights: configs/csam/csam_conv4_omniglot.pth
+  Results:
+  - Task: Few-Shot Image Classification
+    Dataset: Omniglot
+    Metrics:
+      5-way 1-shot accuracy: 98.68
+      5-way 5-shot accuracy: 99.56
+- Name: csam_conv4_omniglot-20way
+  In Collection: C-SAM
+  Config: configs/csam/csam_conv4_omniglot-20way.py
+  Weights: configs/csam/csam_conv4_omniglot.pth
+  Results:
+  - Task: Few-Shot Image Classification
+    Dataset: Omniglot
+    Metrics:
+      20-way 1-shot accuracy: 95.76
+      20-way 5-shot accuracy: 98.81
