@@ -98,6 +98,7 @@ class CrossValidation:
             for key, value in cfg.to_dict().items()
             if key not in _NOT_TRAINING and not key.startswith(("test_", "val_", "_"))
         }
+        training["model"].pop("generalized_threshold", None)
         folder = self._folder("train", cfg, [training, self.amp])
         # A finished run under another config's name is as good.
         digest = folder.name.rpartition("_")[2]

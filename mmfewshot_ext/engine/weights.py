@@ -10,6 +10,7 @@ from mmfewshot_ext.datasets.readers import Reader, SegReader
 from mmfewshot_ext.errors import FewShotError, some_of
 from mmfewshot_ext.io.files import PathLike
 from mmfewshot_ext.models import FewShotModel
+from mmfewshot_ext.models.backbones.timm_base import TimmNetwork
 
 from .catalog import shipped_weights
 from .checkpoint import Checkpoint, read_checkpoint
@@ -75,6 +76,8 @@ def load_for_inference(model: Any, cfg: Config, path: PathLike | None) -> Checkp
     """
     if not getattr(model, "needs_checkpoint", True):
         if path:
+            if not isinstance(model.backbone, TimmNetwork):
+                raise FewShotError(f"{cfg.filename} has nothing trained, so it cannot load {path}")
             model.backbone.pretrained = str(path)
         model.backbone.init_weights()
         return None

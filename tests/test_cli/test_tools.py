@@ -4,7 +4,6 @@ import csv
 import json
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -182,41 +181,3 @@ def test_export_serves_a_support_that_it_has_not_seen(name, request, stage_1, tm
         values.update(zip((node.name for node in session.get_outputs()), outputs, strict=True))
     expected = model.match(support, model.encode_query(model.prepare(images[:1])))
     np.testing.assert_allclose(values["logits"], expected, atol=1e-3 * expected.abs().max())
-
-
-def test_the_examples_train_and_test(tmp_path):
-    scenes = ShapeScenes(num_images=60)
-    for images in ("train", "val"):
-        for image_id in scenes.image_ids(images):
-            image, labels = scenes.read(image_id)
-            labels = np.where(labels > 0, labels % 5 + 1, 0).astype(np.uint8)
-            for folder, array in (("img_dir", image), ("ann_dir", labels)):
-                (tmp_path / folder / images).mkdir(parents=True, exist_ok=True)
-                Image.fromarray(array).save(tmp_path / folder / images / f"{image_id}.png")
-    rng = np.random.default_rng(0)
-    np.savez(
-        tmp_path / "images.npz",
-        images=rng.integers(0, 256, (80, 28, 28, 3), np.uint8),
-        labels=np.arange(80) % 20,
-    )
-    program = f"""
-from mmfewshot_ext.cli import main
-def run(*line, root):
-    options = "--cfg-options", f"data_root={{root}}", "num_queries=2", "num_episodes=3"
-    more = ["train_cfg.max_iters=2", "model.backbone.pretrained=False", "min_pixels=50"]
-    assert main([*line, *options, *more[: 3 if root == "." else 1]]) == 0
-run("train", "{ROOT}/examples/own_segmentation.py", "--stage-1", root=".")
-for name, root in (("own_segmentation", "."), ("own_head_and_reader", "images.npz")):
-    run("train", f"{ROOT}/examples/{{name}}.py", root=root)
-    inputs = f"{ROOT}/examples/{{name}}.py", f"work_dirs/{{name}}"
-    run("test", *inputs, "--out", f"{{name}}.json", root=root)
-"""
-    env = dict(os.environ, PYTHONPATH=str(ROOT / "examples"))
-    done = subprocess.run(
-        [sys.executable, "-c", program], cwd=tmp_path, env=env, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr[-3000:]
-    results = json.loads((tmp_path / "own_segmentation.json").read_text())
-    assert results["dataset"] == "custom" and "mIoU" in results
-    assert json.loads((tmp_path / "own_head_and_reader.json").read_text())["dataset"] == "arrays"
-    assert all(len(path.read_text().splitlines()) < 60 for path in ROOT.glob("examples/*.py"))

@@ -71,9 +71,7 @@ def test_each_dataset_trains_and_tests(name, folder, tmp_path, request):
 
 
 def test_the_shipped_omniglot_weights(tmp_path):
-    results = score(
-        "csam_conv4_omniglot", None, tmp_path, data_root=real_data("omniglot")
-    )
+    results = score("csam_conv4_omniglot", None, tmp_path, data_root=real_data("omniglot"))
     assert results["num_classes"] == 4 * 423
     assert results["accuracy"] >= 98.5
 

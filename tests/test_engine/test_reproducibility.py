@@ -93,12 +93,14 @@ def test_validation_sees_the_weights_of_its_moment(stage_1, tmp_path):
         "dict(type='TensorboardVisBackend')])\n"
     )
     options = dict(base_checkpoint=stage_1, num_episodes=12)
-    checkpoint = train(validated, tmp_path / "a", steps=60, train_cfg__val_interval=20, **options)
-    assert_same_weights(checkpoint, train("dbam_shapes", tmp_path / "b", steps=60, **options))
+    best = {"default_hooks.checkpoint.save_best": "mIoU", "train_cfg.val_interval": 50}
+    checkpoint = train(validated, tmp_path / "a", steps=150, **best, **options)
+    assert read_checkpoint(*(tmp_path / "a").glob("best_mIoU_*.pth")).provenance.fold == 0
+    assert_same_weights(checkpoint, train("dbam_shapes", tmp_path / "b", steps=150, **options))
 
     (folder,) = (tmp_path / "a").glob("*/vis_data")
     events = EventAccumulator(str(folder)).Reload()
-    assert [event.step for event in events.Scalars("mIoU")] == [20, 40, 60]
+    assert [event.step for event in events.Scalars("mIoU")] == [50, 100, 150]
     final = score(validated, checkpoint, tmp_path, **options)["mIoU"]
     assert events.Scalars("mIoU")[-1].value == pytest.approx(final)
     assert final > 0

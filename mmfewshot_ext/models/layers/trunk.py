@@ -60,7 +60,8 @@ class FrozenTrunk:
         if whole:
             maps.append(last(x))
         weights = resize(masks, x.shape[2:])
-        if self.reach is None:
+        # On a GPU, cuDNN would tune itself anew for each size of box.
+        if self.reach is None or x.is_cuda:
             top = last(x * weights.to(x.dtype))
             weights = resize(masks, top.shape[2:])
         else:  # only cells inside the masks are wanted, and they see no further than this
