@@ -34,7 +34,7 @@ def port():
 
 @pytest.fixture(scope="session")
 def stage_1(tmp_path_factory):
-    return train("pspnet_shapes", tmp_path_factory.mktemp("stage_1"), steps=60)
+    return train("pspnet_shapes", tmp_path_factory.mktemp("stage_1"), steps=150)
 
 
 @pytest.fixture(scope="session")

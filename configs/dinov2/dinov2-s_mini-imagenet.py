@@ -1,4 +1,4 @@
-# Cosine to the mean class token. DINOv2's pretraining data includes ImageNet.
+# Cosine to each class's mean vector. DINOv2's pretraining data includes ImageNet.
 _base_ = "../_base_/datasets/mini-imagenet.py"
 
 model = dict(
@@ -7,7 +7,7 @@ model = dict(
         type="TimmViT",
         model_name="vit_small_patch14_dinov2.lvd142m",
         img_size=224,
-        out_type="cls_token",
+        out_type="vector",
         pretrained=True,
         frozen=True,
     ),

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from mmfewshot_ext.datasets.readers import Coco20i, Pascal5i
+from mmfewshot_ext.engine.catalog import load_config
 from mmfewshot_ext.engine.checkpoint import read_tensors, write_checkpoint
+from mmfewshot_ext.engine.model_options import model_options
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.io.files import PathLike
+from mmfewshot_ext.io.inputs import check_outputs
 from mmfewshot_ext.models.heads import BaseLearnerHead
 from mmfewshot_ext.structures import Provenance
 
@@ -42,8 +44,7 @@ def _psp_rules(pools: str, head: str, target: str) -> Rules:
 
 
 def _renamed(path: PathLike, out: PathLike, rules: Rules, kind: str) -> dict[str, Tensor]:
-    if Path(path).resolve() == Path(out).resolve():
-        raise FewShotError(f"The output would overwrite the input {path}")
+    check_outputs([out], [path])
     contents = read_tensors(path)
     state = {}
     for key, value in contents.get("state_dict", contents).items():
@@ -85,7 +86,9 @@ def convert_bam(source: PathLike, out: PathLike, fold: int, stage_1: bool = Fals
         if key.startswith("ensemble.") and value.ndim == 4:
             state[key] = value.flatten(1) if "shot_net" in key else value.flatten()
     num_shots = None if stage_1 else len(state.get("ensemble.shot_net.2.bias", [0]))
-    provenance = Provenance(reader.name, fold, reader.names(reader.base_ids), num_shots)
+    rules_used = {} if stage_1 else {"trained_min_pixels": 2048, "drop_novel_images": True}
+    names = reader.names(reader.base_ids)
+    provenance = Provenance(reader.name, fold, names, num_shots, rules_used)
     write_checkpoint(out, {"state_dict": state}, provenance)
 
 
@@ -105,4 +108,6 @@ def convert_relation_net(encoder: PathLike, head: PathLike, out: PathLike) -> No
     for key in [key for key in state if key.endswith("running_mean")]:  # newer than the files
         state.setdefault(key.replace("running_mean", "num_batches_tracked"), torch.tensor(0))
     # The files record neither their classes nor their shots.
-    write_checkpoint(out, {"state_dict": state}, Provenance("miniImageNet", None, []))
+    options = model_options(load_config("relation-net_conv4-released_mini-imagenet").model)
+    provenance = Provenance("miniImageNet", None, [], model_options=options)
+    write_checkpoint(out, {"state_dict": state}, provenance)

@@ -13,7 +13,7 @@ from typing import Any
 
 from mmengine.config import Config
 
-from mmfewshot_ext.engine.catalog import MIM, load_config, stage_1_config
+from mmfewshot_ext.engine.catalog import MIM, load_config, run_name, stage_1_config
 from mmfewshot_ext.engine.settings import TEST_ONLY, build_reader, check_settings
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.io.files import write_text
@@ -111,10 +111,9 @@ class CrossValidation:
 
     def _folder(self, kind: str, cfg: Config, identity: object) -> Path:
         text = json.dumps(identity, sort_keys=True, default=str)
-        marks = {"fold": "_fold{}", "num_shots": "_{}shot"}
-        name = "".join(mark.format(cfg[k]) for k, mark in marks.items() if cfg.get(k) is not None)
+        name = run_name(cfg, {"fold": None, "num_shots": None})
         digest = hashlib.sha256(text.encode()).hexdigest()[:8]
-        return self.work_dir.resolve() / kind / f"{Path(cfg.filename).stem}{name}_{digest}"
+        return self.work_dir.resolve() / kind / f"{name}_{digest}"
 
     def _launch(
         self, tool: str, inputs: list[str], folder: Path, flags: list[str], options: Mapping

@@ -100,14 +100,13 @@ class FewShotInferencer:
                     f"{self.name} is transductive: a query's label would depend on the other "
                     "queries. Add --cfg-options transductive=False"
                 )
+            config = settings.with_settings(config, MODELS, {"recognise_base_classes": True})
             steps = cfg.test_dataloader.dataset.pipeline
             self._options = _identifying({"model": config, "pipeline": steps})
             self.pipeline = Compose(steps)
             self.model = MODELS.build(config)
             checkpoint = load_for_inference(self.model, cfg, weights)
         self.model.to(self.device).eval()
-        if hasattr(self.model, "recognise_base_classes"):
-            self.model.recognise_base_classes = True
         files = cfg.filename, weights, checkpoint and checkpoint.path
         self.sources = tuple(Path(file) for file in files if file)
 

@@ -1,16 +1,16 @@
 """Tables of results across folds and shots."""
 
-import csv
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import mean
+from typing import Any
 
 from tabulate import tabulate
 
 from mmfewshot_ext.evaluation.comparison import paired_difference
 from mmfewshot_ext.io.files import read_json, write_text
+from mmfewshot_ext.io.tables import write_table
 
 RESULTS, RECORDS, EPISODES = "results.json", "records.json", "episodes.json"
 
@@ -50,33 +50,31 @@ def write_tables(cells: Sequence[Cell], out_dir: Path) -> str:
         rows.append(row)
 
     headers = list(dict.fromkeys(key for row in rows for key in row))
-    body = [[str(row.get(header, "")) for header in headers] for row in rows]
-    sheet = io.StringIO()
-    csv.writer(sheet).writerows([headers, *([_as_text(text) for text in row] for row in body)])
+    body = [[_shown(row.get(header, "")) for header in headers] for row in rows]
     markdown = tabulate(body, headers, "github", disable_numparse=True)
-    write_text(out_dir / "table.csv", sheet.getvalue())
+    write_table(out_dir / "table.csv", headers, [dict.fromkeys(headers, "") | row for row in rows])
     write_text(out_dir / "table.md", markdown + "\n")
     latex = tabulate(body, headers, "latex_booktabs", disable_numparse=True)
     write_text(out_dir / "table.tex", latex + "\n")
     return markdown
 
 
-def _scores(group: Sequence[Cell], results: Sequence[dict]) -> dict[str, str]:
+def _scores(group: Sequence[Cell], results: Sequence[dict]) -> dict[str, Any]:
     if "accuracy" in results[0]:
         (result,) = results
-        note = " (transductive)" if result["transductive"] else ""
         return {
             "Ways": result["num_ways"],
-            "Accuracy": f"{result['accuracy']:.2f}{note}",
-            "95 % interval": f"{result.get('accuracy_ci95', float('nan')):.2f}",
+            "Transductive": "yes" if result["transductive"] else "no",
+            "Accuracy": round(result["accuracy"], 2),
+            "95 % interval": round(result.get("accuracy_ci95", float("nan")), 2),
         }
     folds = zip(group, results, strict=True)
-    row = {f"Fold {cell.fold}": f"{r['mIoU']:.2f}" for cell, r in folds if cell.fold is not None}
+    row = {f"Fold {cell.fold}": round(r["mIoU"], 2) for cell, r in folds if cell.fold is not None}
     for key in ("mIoU", "FB-IoU", "mIoU_novel", "mIoU_base", "mIoU_all"):
         if key in results[0]:
-            row[key] = f"{mean(result[key] for result in results):.2f}"
+            row[key] = round(mean(result[key] for result in results), 2)
     return row
 
 
-def _as_text(text: str) -> str:
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+def _shown(value: object) -> str:
+    return f"{value:.2f}" if isinstance(value, float) else str(value)

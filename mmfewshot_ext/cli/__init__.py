@@ -29,8 +29,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv)
     try:
         return args.run(args) or 0
-    except (FewShotError, OSError) as error:
+    except (FewShotError, OSError, TypeError) as error:
         message = str(error).strip()
+        if isinstance(error, TypeError):
+            if "__init__() got an unexpected keyword" not in message:
+                raise
+            message += ": check the config and --cfg-options"
         if "Original Traceback" in message:  # raised in a data worker
             message = message.splitlines()[-1].partition(": ")[2]
         *context, cause = message.splitlines()

@@ -39,7 +39,9 @@ def find_queries(args: argparse.Namespace) -> list[Any]:
         raise FewShotError("No queries: give images or folders first, before --support")
     if args.queries and not args.out:
         raise FewShotError("Say where the results go with --out")
-    queries = list(dict.fromkeys(find_images(args.queries)))
+    queries: list[Any] = list(dict.fromkeys(find_images(args.queries)))
+    if queries and not any(query.exists() for query in queries):  # a typo, so touch no results
+        raise FewShotError(f"{queries[0]} does not exist")
     if args.save_support:
         if args.out and Path(args.save_support).resolve() == Path(args.out).resolve():
             raise FewShotError(f"{args.out} is given as both --out and --save-support")
@@ -56,7 +58,6 @@ def build(inferencer: Any, args: argparse.Namespace) -> Any:
 
     keep_freed_memory()
     warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # we have our own limit
-    warnings.filterwarnings("ignore", module="mmseg")  # about its own deprecated calls
     return inferencer(args.model, args.weights, args.device, args.cfg_options)
 
 

@@ -77,6 +77,9 @@ def run(args: argparse.Namespace) -> int:
     else:
         segment = inference.build(FewShotSegInferencer, args)
         support = segment.load_support(first)
+    for label, encoded in support.encoded.items():
+        if encoded.get("base_channel", 0):
+            inference.say(f"{support.classes[label]} is like a base class, which is not suppressed")
     inference.save_support(support, args)
     if not queries:
         return 0

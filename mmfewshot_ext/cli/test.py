@@ -3,8 +3,6 @@
 import argparse
 from pathlib import Path
 
-from mmfewshot_ext.errors import FewShotError
-
 from .options import add_checkpoint, add_run_arguments, build_runner, run_config
 
 
@@ -21,11 +19,13 @@ def run(args: argparse.Namespace) -> None:
     from tabulate import tabulate
 
     from mmfewshot_ext.io.files import write_json
+    from mmfewshot_ext.io.inputs import check_outputs
 
     cfg = run_config(args)
-    inputs = args.checkpoint, cfg.filename, cfg.get("episode_file")
-    if args.out and Path(args.out).resolve() in [Path(path).resolve() for path in inputs if path]:
-        raise FewShotError(f"--out would overwrite the input {args.out}")
+    inputs = [args.checkpoint, cfg.filename, cfg.get("episode_file")]
+    if args.checkpoint and Path(args.checkpoint).is_dir():
+        inputs += Path(args.checkpoint).glob("*.pth")
+    check_outputs(filter(None, [args.out]), inputs)
     if args.amp:
         cfg.test_cfg.fp16 = True
     if args.show or args.show_dir:

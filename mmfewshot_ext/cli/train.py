@@ -40,4 +40,6 @@ def run(args: argparse.Namespace) -> None:
     runner = build_runner(cfg)
     runner.train()
     if runner.rank == 0:
+        if base := runner.provenance.details.get("base_checkpoint"):
+            print(f"Base learner: {base}")
         print(f"Checkpoint: {latest_checkpoint(runner.work_dir)}")

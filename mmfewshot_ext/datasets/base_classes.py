@@ -31,10 +31,13 @@ class BaseClassDataset(Dataset):
     def __init__(self, reader: SegReader, split: str, pipeline: Sequence[dict] = ()):
         self.reader = reader
         self.pipeline = Compose(pipeline)
-        self.images = reader.image_ids("train" if split == "train" else "val")
+        self.images = list(
+            reader.areas("train" if split == "train" else "val")
+        )  # checks the labels
         if not self.images:
             raise FewShotError(f"There are no {split} images in {reader.data_root}")
-        self.provenance = Provenance(reader.name, reader.fold, reader.names(reader.base_ids))
+        names, details = reader.names(reader.base_ids), {"trained_images": len(self.images)}
+        self.provenance = Provenance(reader.name, reader.fold, names, details=details)
         self.metainfo = {"classes": ["background", *self.provenance.classes]}
 
     def __len__(self) -> int:

@@ -89,6 +89,10 @@ class EpisodeDataset(Dataset, ABC):
     def protocol(self) -> dict[str, Any]:
         """The task's own settings that must be stated with its scores."""
 
+    def training_rules(self) -> dict[str, Any]:
+        """The settings of training that must be stated with a model's scores."""
+        return {}
+
     def __len__(self) -> int:
         return len(self.sampler.places)
 
@@ -104,7 +108,8 @@ class EpisodeDataset(Dataset, ABC):
     def provenance(self) -> Provenance:
         """What a model trained on this split has seen."""
         names = list(self.class_names.values())
-        return Provenance(self.reader.name, self.reader.fold, names, self.num_shots)
+        details = {"trained_images": len(self), **self.training_rules()}
+        return Provenance(self.reader.name, self.reader.fold, names, self.num_shots, details)
 
     def test_episodes(self) -> list[Episode]:
         if not self.episode_file:

@@ -115,6 +115,9 @@ class SegEpisodeDataset(EpisodeDataset):
         base_names = self.reader.names(self.reader.base_ids)
         return dict(super().metainfo, base_names=base_names)
 
+    def training_rules(self) -> dict[str, Any]:
+        return {"trained_min_pixels": self.min_pixels, "drop_novel_images": self.drop_novel_images}
+
     def protocol(self) -> dict[str, Any]:
-        names = "images", "min_pixels", "drop_novel_images", "box_supports"
+        names = "images", "min_pixels", "box_supports"
         return {name: getattr(self, name) for name in names}

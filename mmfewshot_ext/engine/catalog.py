@@ -47,7 +47,10 @@ def stage_1_config(cfg: Config, options: Mapping[str, Any] | None = None) -> Con
     beside = Path(cfg.filename).parent / cfg.base_config
     base = load_config(beside if beside.is_file() else cfg.base_config)
     usual = dict(base.reader)
-    base.merge_from_dict(dict(options or {}))
+    only_stage_2 = tuple(f"model.{key}" for key in cfg.model if key not in base.model)
+    base.merge_from_dict(
+        {k: v for k, v in (options or {}).items() if not k.startswith(only_stage_2)}
+    )
     base.pop("train_reader", None)
     base.reader = dict(cfg.get("train_reader") or cfg.reader)
     base.data_root = base.reader.pop("data_root", cfg.get("data_root"))
@@ -68,12 +71,14 @@ def shipped_weights(cfg: Config) -> Path | None:
     return None
 
 
+def run_name(cfg: Config, usual: Mapping[str, Any]) -> str:
+    """The config's name, marked with the settings that are not the ``usual`` ones."""
+    marks = {"fold": "_fold{}", "num_shots": "_{}shot", "num_ways": "_{}way", "hold_out": "_tuning"}
+    changed = [k for k in marks if cfg.get(k) is not None and cfg[k] != usual.get(k, cfg[k])]
+    return Path(cfg.filename).stem + "".join(marks[key].format(cfg[key]) for key in changed)
+
+
 def default_work_dir(cfg: Config) -> str:
-    """``work_dirs/NAME``, marked with what was changed, so that no fold overwrites another."""
-    original = Config.fromfile(cfg.filename)
-    marks = {"fold": "_fold{}", "num_shots": "_{}shot", "num_ways": "_{}way"}
-    changed = [
-        mark.format(cfg[k]) for k, mark in marks.items() if k in original and cfg[k] != original[k]
-    ]
-    tuning = "_tuning" if cfg.get("hold_out") else ""
-    return str(Path("work_dirs", Path(cfg.filename).stem + "".join(changed) + tuning))
+    """``work_dirs/NAME``, marked so that no fold takes another's folder."""
+    usual = {"hold_out": False, **Config.fromfile(cfg.filename).to_dict()}
+    return str(Path("work_dirs", run_name(cfg, usual)))

@@ -32,9 +32,17 @@ def init_gloo(launcher: str, timeout: float = 1800, port: int | None = None, **_
         env.setdefault("MASTER_ADDR", subprocess.check_output(command, text=True).split()[0])
         env.setdefault("MASTER_PORT", str(port or 29500))
         env.update(RANK=env["SLURM_PROCID"], WORLD_SIZE=env["SLURM_NTASKS"])
+    elif launcher == "mpi":
+        env.update(RANK=env["OMPI_COMM_WORLD_RANK"], WORLD_SIZE=env["OMPI_COMM_WORLD_SIZE"])
+        env.setdefault("MASTER_PORT", str(port or 29500))
     dist.init_process_group("gloo", timeout=datetime.timedelta(seconds=timeout))
     # gloo's threads abort the process if they are still at work when Python shuts down.
-    atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+    atexit.register(_leave)
+
+
+def _leave() -> None:
+    if dist.is_initialized():
+        dist.destroy_process_group()
 
 
 def weigh_gradients(model: DistributedDataParallel, share: float) -> None:

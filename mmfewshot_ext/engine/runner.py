@@ -1,6 +1,7 @@
 """mmengine's runner, with settings, checked weights and exact resuming."""
 
 import uuid
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,10 @@ from mmfewshot_ext.structures import Provenance
 from . import process, settings, weights
 from .catalog import stage_1_config
 from .checkpoint import Checkpoint, latest_checkpoint, read_checkpoint, write_checkpoint
+from .model_options import model_options
+from .schedule import load_schedule_state, schedule_state
 from .test_loop import EpisodeTestLoop
+from .work_dir import make_room
 
 
 @RUNNERS.register_module()
@@ -25,6 +29,7 @@ class FewShotRunner(Runner):
     """Build it with ``from_cfg``. ``self.cfg`` stays as the user wrote it."""
 
     _has_loaded: bool
+    _details: dict[str, Any]
     _started_from: Provenance | None = None
 
     @classmethod
@@ -52,16 +57,16 @@ class FewShotRunner(Runner):
         return super().build_model(settings.model_config(self.cfg))
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
-        if not any(parameter.requires_grad for parameter in model.parameters()):
-            return model.to("cuda" if torch.cuda.is_available() else "cpu")  # DDP would refuse
-        if self.distributed and not torch.cuda.is_available():
-            unused = self.cfg.get("find_unused_parameters", False)
-            return MMDistributedDataParallel(
-                module=revert_sync_batchnorm(model),
-                broadcast_buffers=False,
-                find_unused_parameters=unused,
-            )
-        return super().wrap_model(model_wrapper_cfg, model)
+        trains = any(parameter.requires_grad for parameter in model.parameters())
+        if torch.cuda.is_available():  # DDP refuses a model with nothing to train
+            return super().wrap_model(model_wrapper_cfg, model) if trains else model.cuda()
+        model = revert_sync_batchnorm(model)  # on the CPU, where mmengine would take Apple's MPS
+        if not (self.distributed and trains):
+            return model
+        unused = self.cfg.get("find_unused_parameters", False)
+        return MMDistributedDataParallel(
+            module=model, broadcast_buffers=False, find_unused_parameters=unused
+        )
 
     def build_dataloader(self, dataloader: Any, **options: Any) -> Any:
         """For mmengine's own loops, which validate and test stage 1."""
@@ -87,14 +92,14 @@ class FewShotRunner(Runner):
             super().scale_lr(optim_wrapper, dict(auto_scale_lr, base_batch_size=base))
 
     def dump_config(self) -> None:
-        """Left to :meth:`train`, so that a test does not replace the config that trained."""
+        """Left until training starts, so that no test or failure replaces a run's config."""
 
     # Training
 
     def train(self) -> nn.Module:
         if not getattr(self.bare_model, "needs_checkpoint", True):
             raise FewShotError(f"{self.cfg.filename} has nothing to train: test it as it is")
-        super().dump_config()
+        self._details = {}
         model = super().train()
         barrier()
         return model
@@ -109,11 +114,33 @@ class FewShotRunner(Runner):
     def load_or_resume(self) -> None:
         if self._has_loaded:
             return
-        if start := self._start():
+        start = self._start()
+        if start:
             (self.resume if self._resume else self.load_checkpoint)(start)
         elif hasattr(self.bare_model, "base_learner"):
-            weights.load_base_learner(self.bare_model, self._read(self._base_checkpoint()))
+            checkpoint = self._read(self._base_checkpoint())
+            weights.load_base_learner(self.bare_model, checkpoint)
+            weights.check_options(checkpoint, self.cfg, "backbone.")
+            self._details["base_checkpoint"] = str(checkpoint.path)
         self._has_loaded = True
+        barrier()  # every process has read what may now be moved
+        work_dir = Path(self.work_dir).resolve()
+        continues = (
+            self._resume
+            and start
+            and work_dir in (Path(start).resolve(), Path(start).resolve().parent)
+        )
+        name = Path(self.cfg.filename or "").name
+        if self.rank == 0 and not continues and (old := make_room(work_dir, self.provenance, name)):
+            self.logger.warning(f"The earlier run in this folder is now in {old}")
+        super().dump_config()
+
+    @property
+    def provenance(self) -> Provenance:
+        """What a checkpoint of this training records."""
+        data = self.train_dataloader.dataset.provenance.after(self._started_from)
+        options = model_options(settings.model_config(self.cfg))
+        return replace(data, details=data.details | self._details, model_options=options)
 
     def _base_checkpoint(self) -> str:
         if self.cfg.get("base_checkpoint"):
@@ -123,7 +150,7 @@ class FewShotRunner(Runner):
             folder = stage_1_config(self.cfg).work_dir
             if latest_checkpoint(folder):
                 return folder
-            how = f"{folder} holds none. Run this command with --stage-1 first, or {how}"
+            how = f"{folder} holds none. Train it with --stage-1 and no --work-dir, or {how}"
         raise FewShotError(f"Stage 2 needs the checkpoint of stage 1: {how}")
 
     def _read(self, path: str | Path) -> Checkpoint:
@@ -146,25 +173,22 @@ class FewShotRunner(Runner):
     def resume(self, filename: str | Path, **_: Any) -> None:
         checkpoint = self._read(filename)
         contents, trained = checkpoint.contents, checkpoint.provenance
-        now = self.train_dataloader.dataset.provenance
         if "optimizer" not in contents:
             raise FewShotError(f"{checkpoint.path} holds only weights: use load_from, not --resume")
-        if (str(trained), trained.num_shots) != (str(now), now.num_shots):
+        if trained.kind != self.provenance.kind:
             raise FewShotError(
-                f"{checkpoint.path} is from {trained} with num_shots={trained.num_shots}, and "
-                f"cannot resume on {now} with num_shots={now.num_shots}"
+                f"{checkpoint.path} is of {trained.kind}, so it cannot go on as "
+                f"{self.provenance.kind}"
             )
         self.call_hook("after_load_checkpoint", checkpoint=contents)
         weights.load_state(self.bare_model, checkpoint.state_dict, checkpoint.path)
-        self.optim_wrapper.load_state_dict(contents["optimizer"])
-        for scheduler, state in zip(
-            self.param_schedulers or [], contents["param_schedulers"], strict=True
-        ):
-            scheduler.load_state_dict(state)
+        weights.check_options(checkpoint, self.cfg)
+        load_schedule_state(self, contents)
         self.message_hub.update_info_dict(contents["runtime_info"])
         self.train_loop.iter = contents["meta"]["iter"]
         self._seed = contents["meta"]["seed"]
         self._started_from = trained
+        self._details = {k: v for k, v in trained.details.items() if k == "base_checkpoint"}
         self._has_loaded = True
         self.logger.info(f"Resumed at step {self.iter}")
 
@@ -189,11 +213,10 @@ class FewShotRunner(Runner):
             "runtime_info": {k: v for k, v in info.items() if k.startswith(("best_", "keep_ckpt"))},
         }
         if save_optimizer and save_param_scheduler:
-            contents["optimizer"] = self.optim_wrapper.state_dict()
-            contents["param_schedulers"] = [s.state_dict() for s in self.param_schedulers or []]
+            contents |= schedule_state(self)
         self.call_hook("before_save_checkpoint", checkpoint=contents)
-        provenance = self.train_dataloader.dataset.provenance.after(self._started_from)
-        write_checkpoint(Path(out_dir, filename), contents, provenance)
+        self._details["trained_steps"] = meta["iter"]
+        write_checkpoint(Path(out_dir, filename), contents, self.provenance)
 
     def diverged(self, symptom: str, step: int) -> FewShotError:
         last = latest_checkpoint(self.work_dir)
@@ -225,6 +248,7 @@ class FewShotRunner(Runner):
         if source:
             protocol |= {"checkpoint": str(source.path), "trained_on": str(source.provenance)}
             protocol["trained_shots"] = source.provenance.num_shots
+            protocol |= source.provenance.details
         scores = {name: float(score) for name, score in super().test().items()}
         barrier()
         return scores | {name: value for name, value in protocol.items() if value is not None}

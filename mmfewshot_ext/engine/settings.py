@@ -8,7 +8,7 @@ when they are built. A value written in a nested config wins.
 import copy
 import difflib
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,8 @@ from mmfewshot_ext.registry import DATASETS, MODELS
 COUNTS = ("num_shots", "num_ways", "num_queries", "train_ways", "num_episodes", "num_seeds")
 SWITCHES = ("drop_novel_images", "skip_rare_classes", "hold_out", "transductive")
 PATHS = ("data_root", "episode_file", "save_episodes", "base_checkpoint")
-SETTINGS = (*COUNTS, *SWITCHES, *PATHS, "fold", "train_queries", "min_pixels", "cache_gb")
+AMOUNTS = ("min_pixels", "cache_gb")
+SETTINGS = (*COUNTS, *SWITCHES, *PATHS, *AMOUNTS, "fold", "train_queries")
 TEST_ONLY = ("episode_file", "save_episodes", "num_seeds")
 OTHER_KEYS = (
     *("reader", "train_reader", "base_config", "runner_type", "custom_imports", "compile"),
@@ -34,26 +35,44 @@ OTHER_KEYS = (
 
 
 def check_settings(cfg: Config) -> None:
-    """Refuse values of the wrong kind, and top-level options that nothing would read."""
-    known = [*SETTINGS, *OTHER_KEYS]
-    unknown = [key for key in cfg if key not in known]
-    if unknown and cfg.filename and Path(cfg.filename).is_file():
-        in_file = Config.fromfile(cfg.filename)
-        for key in unknown:
-            if key not in in_file:
-                close = difflib.get_close_matches(key, known, n=1, cutoff=0.5)
-                hint = f"Did you mean {close[0]}?" if close else f"Settings: {', '.join(SETTINGS)}"
-                raise FewShotError(f"{key} is not a setting of {cfg.filename}. {hint}")
-            if cfg[key] != in_file[key]:
-                raise FewShotError(
-                    f"{key} is only a variable in {cfg.filename}, so changing it has no effect. "
-                    "Change the nested key that uses it"
-                )
-    for key, value in settings_of(cfg).items():
-        if key in COUNTS and (type(value) is not int or value < 1):
+    """Refuse values of the wrong kind, and options that nothing would read."""
+    if cfg.filename and Path(cfg.filename).is_file():
+        _check_changes(cfg, Config.fromfile(cfg.filename))
+    batch_size = (cfg.get("train_dataloader") or {}).get("batch_size", 1)
+    for key, value in (settings_of(cfg) | {"batch_size": batch_size}).items():
+        if key in (*COUNTS, "batch_size") and (type(value) is not int or value < 1):
             raise FewShotError(f"{key} must be a whole number from 1, not {value!r}")
         if key in SWITCHES and value not in (True, False):
             raise FewShotError(f"{key} must be True or False, not {value!r}")
+        if key in AMOUNTS and not (isinstance(value, int | float) and value >= 0):
+            raise FewShotError(f"{key} must be a number from 0, not {value!r}")
+        if key == "train_queries" and not (isinstance(value, list | tuple) and len(value) == 2):
+            raise FewShotError(f"{key} must be a pair, for one shot and for more, not {value!r}")
+
+
+def _check_changes(cfg: Config, in_file: Config) -> None:
+    known = [*SETTINGS, *OTHER_KEYS]
+    for key in (key for key in cfg if key not in known):
+        if key not in in_file:
+            close = [path for path in _dotted_keys(in_file) if path.endswith(f".{key}")]
+            close += difflib.get_close_matches(key, known, n=1, cutoff=0.5)
+            hint = f"Did you mean {close[0]}?" if close else f"Settings: {', '.join(SETTINGS)}"
+            raise FewShotError(f"{key} is not a setting of {cfg.filename}. {hint}")
+        if cfg[key] != in_file[key]:
+            raise FewShotError(
+                f"{key} is only a variable in {cfg.filename}, so changing it has no effect. "
+                "Change the nested key that uses it"
+            )
+    now, before = cfg.get("train_cfg") or {}, in_file.get("train_cfg") or {}
+    if now.get("max_iters") and now.get("max_epochs") not in (None, before.get("max_epochs")):
+        raise FewShotError("train_cfg.max_epochs has no effect unless train_cfg.max_iters=None")
+
+
+def _dotted_keys(config: Any) -> Iterator[str]:
+    for key, value in config.items():
+        yield key
+        if isinstance(value, Mapping):
+            yield from (f"{key}.{inner}" for inner in _dotted_keys(value))
 
 
 def settings_of(cfg: Config, testing: bool = True) -> dict[str, Any]:
@@ -66,13 +85,19 @@ def with_settings(component: Mapping, registry: Registry, settings: Mapping) -> 
     """A component's config, with the settings that its constructor names."""
     kind = component["type"]
     cls = registry.get(kind) if isinstance(kind, str) else kind
-    names: set[str] = set()
+    names = constructor_defaults(cls)
+    return {**{key: value for key, value in settings.items() if key in names}, **component}
+
+
+def constructor_defaults(cls: Any) -> dict[str, Any]:
+    """A class's parameters, with those that it passes on to its bases."""
+    defaults: dict[str, Any] = {}
     for base in getattr(cls, "__mro__", ()):
         parameters = inspect.signature(base.__init__).parameters.values()
-        names.update(parameter.name for parameter in parameters)
+        defaults = {parameter.name: parameter.default for parameter in parameters} | defaults
         if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters):
             break
-    return {**{key: value for key, value in settings.items() if key in names}, **component}
+    return defaults
 
 
 def build_reader(cfg: Config, testing: bool) -> Reader:

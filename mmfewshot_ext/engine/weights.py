@@ -1,6 +1,7 @@
 """Putting weights into a model only where they fit it, and the data, entirely."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
@@ -14,6 +15,8 @@ from mmfewshot_ext.models.backbones.timm_base import TimmNetwork
 
 from .catalog import shipped_weights
 from .checkpoint import Checkpoint, read_checkpoint
+from .model_options import model_options
+from .settings import model_config
 
 NEW_IN_DBAM = "ensemble.attention."
 
@@ -33,6 +36,17 @@ def load_state(
     if found:
         raise FewShotError(f"{source} does not fit this config's model: it {'; it '.join(found)}")
     model.load_state_dict(state, strict=False)
+
+
+def check_options(checkpoint: Checkpoint, cfg: Config, prefix: str = "") -> None:
+    """Refuse weights that were trained under other options, such as another stride."""
+    trained = checkpoint.provenance.model_options
+    for key, value in model_options(model_config(cfg)).items():
+        if key.startswith(prefix) and trained.get(key, value) != value:
+            raise FewShotError(
+                f"{checkpoint.path} was trained with model.{key}={trained[key]}, "
+                f"but this config has {value}"
+            )
 
 
 def check_base_classes(checkpoint: Checkpoint, reader: Reader) -> None:
@@ -76,8 +90,12 @@ def load_for_inference(model: Any, cfg: Config, path: PathLike | None) -> Checkp
     """
     if not getattr(model, "needs_checkpoint", True):
         if path:
-            if not isinstance(model.backbone, TimmNetwork):
-                raise FewShotError(f"{cfg.filename} has nothing trained, so it cannot load {path}")
+            ours = Path(path).is_dir() or Path(path).suffix == ".pth"
+            if ours or not isinstance(model.backbone, TimmNetwork):
+                raise FewShotError(
+                    f"{Path(cfg.filename).stem} has nothing trained, so {path} is not for it: "
+                    "name the config that it was trained with (--model)"
+                )
             model.backbone.pretrained = str(path)
         model.backbone.init_weights()
         return None
@@ -88,4 +106,5 @@ def load_for_inference(model: Any, cfg: Config, path: PathLike | None) -> Checkp
     if isinstance(model, FewShotModel) and checkpoint.provenance.num_shots:
         model.set_trained_shots(checkpoint.provenance.num_shots)
     load_state(model, checkpoint.state_dict, checkpoint.path)
+    check_options(checkpoint, cfg)
     return checkpoint

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.models.layers.resize import restore
 from mmfewshot_ext.registry import METRICS
 from mmfewshot_ext.structures import IGNORE
@@ -75,7 +76,12 @@ class GeneralizedIoU(EpisodeIoU):
     """
 
     def record(self, sample: dict[str, Any]) -> Record:
-        query, predicted = sample["queries"][0], sample["generalized"]
+        query, predicted = sample["queries"][0], sample.get("generalized")
+        if predicted is None or "base_labels" not in query:
+            raise FewShotError(
+                "GeneralizedIoU needs model.generalized_threshold, and with_base_labels=True "
+                "in the test's dataset"
+            )
         novel = len(self.dataset_meta["base_names"]) + 1
         labels = query["base_labels"]
         base = [overlap(predicted == label, labels, label) for label in range(1, novel)]
@@ -100,6 +106,8 @@ class BaselineIoU(EpisodeIoU):
 
     def record(self, sample: dict[str, Any]) -> Record:
         query = sample["queries"][0]
+        if "prior" not in sample["outputs"]:
+            raise FewShotError("BaselineIoU needs a model with a prior mask, such as BAM or DBAM")
         prior = restore(sample["outputs"]["prior"], query).cpu().numpy()
         priors = [overlap(prior > threshold, query["truth"]) for threshold in self.thresholds]
         everything = overlap(np.ones(prior.shape, bool), query["truth"])

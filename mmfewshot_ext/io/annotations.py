@@ -92,10 +92,12 @@ class Annotations:
             return given or {1: OBJECT}
         names = given or {value: show_value(value) for value in values}
         if given and not by_value and not set(values) <= set(given):
-            if len(given) not in (len(values), len(found)):
+            # Beside small labels 255 is "ignore", so a name too many must not land on it.
+            white_is_class = len(given) == len(found) and min(values) >= 64
+            if len(given) != len(values) and not white_is_class:
                 raise FewShotError(
-                    f"{len(given)} classes are named, but in {some_of(self.sources, 3)} {listed}. "
-                    "Use --classes VALUE=NAME"
+                    f"--classes names {some_of(given.values())}, but in "
+                    f"{some_of(self.sources, 3)} {listed}. Use --classes VALUE=NAME"
                 )
             ascending = values if len(given) == len(values) else found
             names = dict(zip(ascending, given.values(), strict=True))

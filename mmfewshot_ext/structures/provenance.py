@@ -1,6 +1,7 @@
 """What a checkpoint says about its own training."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -12,15 +13,24 @@ class Provenance:
         fold: The fold, where the dataset has folds.
         classes: The classes trained on, in the base learner's order if there is one.
         num_shots: Shots in each training episode; ``None`` for stage 1.
+        details: How it was trained, by the names under which results state it.
+        model_options: The model's options that a config must share to use the weights.
     """
 
     dataset: str
     fold: int | None
     classes: list[str]
     num_shots: int | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+    model_options: dict[str, Any] = field(default_factory=dict)
 
     def __str__(self) -> str:
         return self.dataset if self.fold is None else f"{self.dataset} fold {self.fold}"
+
+    @property
+    def kind(self) -> str:
+        """Runs of one kind can continue each other."""
+        return f"{self}, stage 1" if self.num_shots is None else f"{self}, {self.num_shots}-shot"
 
     def after(self, start: "Provenance | None") -> "Provenance":
         """This training, begun from weights whose classes must not be forgotten."""

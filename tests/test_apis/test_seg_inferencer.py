@@ -1,3 +1,4 @@
+import itertools
 import random
 import weakref
 from collections import OrderedDict
@@ -8,13 +9,12 @@ import torch
 from colour_models import GREY, RED, save, scene, write_config
 from mmengine.registry import DefaultScope
 from PIL import Image
-from support import dataset_of, model_of, real_data
+from support import dataset_of, real_data, score
 
 from mmfewshot_ext.apis import FewShotSegInferencer, Support
-from mmfewshot_ext.engine.catalog import load_config
-from mmfewshot_ext.engine.weights import load_for_inference
+from mmfewshot_ext.engine.checkpoint import read_checkpoint, write_checkpoint
 from mmfewshot_ext.errors import FewShotError
-from mmfewshot_ext.models.base import Entry
+from mmfewshot_ext.evaluation import EpisodeIoU
 from mmfewshot_ext.registry import INFERENCERS
 
 
@@ -131,29 +131,46 @@ def test_the_callers_scope_and_random_state_are_left_alone(dbam, scope, monkeypa
 
 
 @pytest.mark.parametrize("shots", [1, 3])
-def test_dbam_gives_the_masks_that_testing_scores(trained, dbam, shots, tmp_path, monkeypatch):
-    dataset, model = dataset_of("dbam_shapes", num_shots=shots), model_of("dbam_shapes")
-    margin = type(model).margin  # centred, so that briefly trained weights mark half of an image
-    monkeypatch.setattr(type(model), "margin", lambda *given: (m := margin(*given)) - m.median())
-    load_for_inference(model.eval(), load_config("dbam_shapes"), dbam)
-    compared = marked = 0
-    for index in range(8):
-        episode, entries = dataset.episode(0, index), []
-        for items, as_support in (episode.supports, True), (episode.queries, False):
-            loaded = [dataset.load(item, as_support) for item in items]
-            with torch.no_grad():
-                entries.append(list(map(Entry, loaded, model.encode_loaded(loaded, as_support))))
-        with torch.no_grad():
-            expected = model.predict_episode(episode, *entries)["mask"]
-        pairs = [dataset.reader.read(item.image, item.class_id) for item in episode.supports]
-        trained.encode_support(*zip(*pairs, strict=True)).save(tmp_path / "support")
-        support = trained.load_support(tmp_path / "support")
-        if support.encoded[1]["base_channel"] == 0:  # else it is taken for a base class
-            query = dataset.reader.image(episode.queries[0].image)
-            assert np.array_equal(trained(query, support)["predictions"][0], expected)
-            compared, marked = compared + 1, marked + expected.sum()
-    assert compared >= 6 and marked > 0
-    assert trained.model.recognise_base_classes
+def test_dbam_gives_the_masks_that_the_test_tool_scores(
+    trained, dbam, shots, tmp_path, monkeypatch
+):
+    samples, record = [], EpisodeIoU.record
+    monkeypatch.setattr(
+        EpisodeIoU, "record", lambda *given: samples.append(given[1]) or record(*given)
+    )
+    score("dbam_shapes", dbam, tmp_path, num_shots=shots, num_episodes=12)
+    assert sum(sample["mask"].any() for sample in samples) >= 6
+    plain = FewShotSegInferencer("dbam_shapes", dbam, None, {"model.recognise_base_classes": False})
+    reader = dataset_of("dbam_shapes").reader
+    for sample, segment in itertools.product(samples, (plain, trained)):
+        episode = sample["episode"]
+        pairs = [reader.read(item.image, item.class_id) for item in episode.supports]
+        segment.encode_support(*zip(*pairs, strict=True)).save(tmp_path / "support")
+        support = segment.load_support(tmp_path / "support")
+        if segment is plain or support.encoded[1]["base_channel"] == 0:
+            (mask,) = segment(reader.image(episode.queries[0].image), support)["predictions"]
+            assert np.array_equal(mask, sample["mask"])
+
+
+def test_a_base_class_is_recognised_and_found(dbam, tmp_path):
+    # An ensemble that trusts its base learner, as a fully trained one does.
+    checkpoint = read_checkpoint(dbam)
+    checkpoint.state_dict["ensemble.c"][1] = 50
+    checkpoint.state_dict["base_learner.conv_seg.weight"] *= 100
+    checkpoint.state_dict["base_learner.conv_seg.bias"] *= 100
+    write_checkpoint(tmp_path / "strict.pth", checkpoint.contents, checkpoint.provenance)
+    reader, found = dataset_of("dbam_shapes").reader, {}
+    for recognise in (True, False):
+        options = {"model.recognise_base_classes": recognise}
+        segment = FewShotSegInferencer("dbam_shapes", tmp_path / "strict.pth", None, options)
+        shares = []
+        for number in range(10):
+            image, labels = reader.read(f"train-{number}")
+            mask = labels == labels.max()
+            (predicted,) = segment(image, segment.encode_support([image], [mask]))["predictions"]
+            shares.append(predicted[mask].mean())
+        found[recognise] = np.median(shares)
+    assert found[True] > 0.6 and found[False] < 0.3, found
 
 
 def test_bam_refuses_an_object_between_its_cells(trained):

@@ -24,6 +24,7 @@ from support import (
 )
 
 from mmfewshot_ext.datasets.readers import ShapeScenes
+from mmfewshot_ext.engine.catalog import load_config
 from mmfewshot_ext.engine.checkpoint import read_checkpoint
 from mmfewshot_ext.engine.weights import load_for_inference
 
@@ -106,7 +107,7 @@ def test_cross_validate(tmp_path, capfd, monkeypatch):
         (name, shots) for shots in "12" for name in ("my_bam", "dbam_shapes")
     ]
     (results,) = tmp_path.glob("test/dbam_shapes_fold1_2shot_*/results.json")
-    assert rows[3]["Fold 1"] == f"{json.loads(results.read_text())['mIoU']:.2f}"
+    assert float(rows[3]["Fold 1"]) == round(json.loads(results.read_text())["mIoU"], 2)
     difference = float(rows[1]["Difference (95 % interval)"].lstrip("'").split()[0])
     assert difference == pytest.approx(float(rows[1]["mIoU"]) - float(rows[0]["mIoU"]), abs=0.02)
     assert r"my\_bam" in (tmp_path / "table.tex").read_text()
@@ -168,7 +169,7 @@ def test_export_serves_a_support_that_it_has_not_seen(name, request, stage_1, tm
 
     torch.manual_seed(0)
     model = model_of(config, options)
-    load_for_inference(model, None, checkpoint)
+    load_for_inference(model, load_config(config, options), checkpoint)
     model.requires_grad_(False)
     reader = ShapeScenes(size={"dbam": 97, "csam": 28, "dinov2": 98}[name])
     images, labels = map(np.stack, zip(*map(reader.read, ["val-0", "val-1", "val-2"]), strict=True))

@@ -167,7 +167,7 @@ def test_episodes_as_windows_saves_them(encoding, tmp_path):
     ("entry", "message"),
     [
         (dict(class_id=2), "class 2 is not a test class of shapes fold 0"),
-        (dict(query="val-9999"), "val-9999 is not among the val images"),
+        (dict(query="val-99999"), "val-99999 is not among the val images"),
         (dict(supports=["QUERY"]), "a query is one of its own supports"),
         (dict(supports=[]), "supports must be a list"),
         (dict(supports="val-1"), "supports must be a list"),

@@ -146,6 +146,10 @@ def test_a_rare_class(dbam, refused, tmp_path):
         ({"fold": 4}, "fold must be 0, 1, 2 or 3, not 4"),
         ({"skip_rare_classes": "no"}, "must be True or False"),
         ({"_crop.size": 50}, "only a variable"),
+        ({"max_iters": 3}, "Did you mean train_cfg.max_iters?"),
+        ({"train_cfg.max_epochs": 3}, "no effect unless train_cfg.max_iters=None"),
+        ({"model.treshold": 0.5}, "unexpected keyword argument 'treshold'"),
+        ({"cache_gb": "1GB"}, "cache_gb must be a number"),
     ],
 )
 def test_bad_settings(options, message, refused):
@@ -208,3 +212,44 @@ def test_without_a_network_a_download_says_what_to_get(refused, monkeypatch):
     line = refused("train", "pspnet_shapes", model__backbone__pretrained=True)
     assert "https://huggingface.co/timm/resnet10t/resolve/main/model.safetensors" in line
     assert "model.backbone.pretrained=FILE" in line
+
+
+def test_options_that_change_what_the_weights_mean(dbam, csam, stage_1, refused):
+    stride = {"model.backbone.output_stride": 16}
+    for line in (
+        refused("test", "dbam_shapes", dbam, **stride),
+        refused("train", "dbam_shapes", base_checkpoint=stage_1, **stride),
+    ):
+        assert "trained with model.backbone.output_stride=8, but this config has 16" in line
+    assert "sum_shots=False" in refused("test", "csam_shapes", csam, model__sum_shots=True)
+    other_mean = {"model.data_preprocessor.mean": "0,0,0"}
+    assert "data_preprocessor.mean" in refused("test", "csam_shapes", csam, **other_mean)
+
+
+def test_results_state_the_rules_that_training_used(stage_1, tmp_path):
+    rules = dict(drop_novel_images=False, min_pixels=1)
+    checkpoint = train("dbam_shapes", tmp_path, base_checkpoint=stage_1, **rules)
+    results = score("dbam_shapes", checkpoint, tmp_path, num_episodes=2)
+    expected = dict(drop_novel_images=False, trained_min_pixels=1, min_pixels=100, trained_steps=4)
+    assert {key: results[key] for key in expected} == expected
+    assert results["base_checkpoint"] == str(stage_1)
+
+
+def test_a_work_folder_loses_nothing(tmp_path, capsys):
+    first = train("pspnet_shapes", tmp_path, steps=2)
+    weights, config = first.read_bytes(), (tmp_path / "pspnet_shapes.py").read_text()
+    for arguments, options, message in (
+        (
+            ["train", "dbam_shapes"],
+            dict(base_checkpoint=tmp_path),
+            "holds a run of shapes fold 0, stage 1",
+        ),
+        (["train", "pspnet_shapes"], dict(reader__fold=1), "this is shapes fold 1"),
+        (["test", "pspnet_shapes", tmp_path, "--out", first], {}, "would overwrite an input"),
+    ):
+        assert command(*arguments, "--work-dir", tmp_path, **options) == 1
+        assert message in last_error(capsys)
+    assert (tmp_path / "pspnet_shapes.py").read_text() == config
+    train("pspnet_shapes", tmp_path, steps=1)
+    assert [path.name for path in tmp_path.glob("*.pth")] == ["iter_1.pth"]
+    assert read_checkpoint(*tmp_path.glob("earlier_*")).path.read_bytes() == weights

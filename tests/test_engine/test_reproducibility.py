@@ -220,3 +220,11 @@ def test_a_step_on_each_device(name, amp, device, options, tmp_path):
     results = score(f"{name}_shapes", checkpoint, tmp_path, *flags, **few)
     assert 0 <= results.get("mIoU", results.get("accuracy")) <= 100
     assert results.get("amp", amp) == amp
+
+
+def test_resuming_follows_a_changed_schedule(tmp_path):
+    train("pspnet_shapes", tmp_path, steps=2)
+    longer = dict(optim_wrapper__optimizer__lr=0.5, default_hooks__checkpoint__interval=4)
+    train("pspnet_shapes", tmp_path, "--resume", steps=9, **longer)
+    groups = read_checkpoint(tmp_path / "iter_4.pth").contents["optimizer"]["param_groups"]
+    assert groups[0]["lr"] == pytest.approx(0.5 * (1 - 4 / 8) ** 0.9)

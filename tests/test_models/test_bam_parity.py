@@ -10,6 +10,7 @@ from PIL import Image
 from support import DATA, command, model_of, real_data, reference, score, write_released
 
 from mmfewshot_ext.apis.convert import META_LEARNER
+from mmfewshot_ext.engine.catalog import load_config
 from mmfewshot_ext.engine.checkpoint import read_checkpoint
 from mmfewshot_ext.engine.weights import load_base_learner, load_for_inference
 from mmfewshot_ext.evaluation import EpisodeIoU
@@ -26,7 +27,7 @@ def full_precision(monkeypatch):
 def case_and_model(shots, released_bam, device):
     case = np.load(DATA / "bam" / f"case_{shots}shot.npz")
     model = model_of(CONFIG)
-    load_for_inference(model, None, released_bam[shots])
+    load_for_inference(model, load_config(CONFIG), released_bam[shots])
     batch = {
         "support_images": case["support_images"][..., ::-1],
         "support_labels": case["support_masks"],
@@ -80,7 +81,8 @@ def test_losses_and_gradients(shots, released_bam, device):
 def test_stage_1_converts_to_the_same_frozen_weights(tmp_path, released_bam):
     source, out = write_released("pspnet", tmp_path / "in.pth"), tmp_path / "out.pth"
     assert command("convert", "pspnet", source, out, "--fold", 0) == 0
-    load_for_inference(model_of("pspnet_r50-released_pascal-5i"), None, out)
+    stage_1 = "pspnet_r50-released_pascal-5i"
+    load_for_inference(model_of(stage_1), load_config(stage_1), out)
     model = model_of(CONFIG)
     load_base_learner(model, read_checkpoint(out))
     whole = read_checkpoint(released_bam[1]).state_dict

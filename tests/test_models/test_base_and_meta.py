@@ -4,6 +4,7 @@ import pytest
 import torch
 from support import dataset_of, model_of
 
+from mmfewshot_ext.engine.catalog import load_config
 from mmfewshot_ext.engine.weights import load_for_inference
 
 close = torch.testing.assert_close
@@ -23,7 +24,7 @@ def batch_for(model, shots=1):
 @pytest.fixture
 def trained(dbam):
     model = model_of("dbam_shapes")
-    load_for_inference(model, None, dbam)
+    load_for_inference(model, load_config("dbam_shapes"), dbam)
     return model.eval()
 
 

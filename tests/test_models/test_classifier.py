@@ -8,6 +8,7 @@ from mmpretrain.registry import MODELS
 from mmpretrain.structures import DataSample
 from support import model_of
 
+from mmfewshot_ext.engine.catalog import load_config
 from mmfewshot_ext.engine.weights import load_for_inference
 
 close = torch.testing.assert_close
@@ -116,7 +117,7 @@ def test_both_tasks_run_in_one_process(order, tmp_path):
 def test_cuda_agrees_with_the_cpu(csam, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     model, images = model_of("csam_shapes").eval(), torch.randn(6, 3, 28, 28)
-    load_for_inference(model, None, csam)
+    load_for_inference(model, load_config("csam_shapes"), csam)
     logits = [
         model.to(device).match(model.encode_support(x, LABELS), model.encode_query(x)).cpu()
         for device, x in (("cpu", images), ("cuda", images.cuda()))

@@ -21,7 +21,8 @@ class TimmViT(TimmNetwork):
         model_name: timm's name with its weights' tag.
         img_size: The usual side of the input. Others work too, a little more slowly.
         out_indices: The blocks to return.
-        out_type: ``"featmap"`` for N x C x h x w maps, ``"cls_token"`` for N x C.
+        out_type: ``"featmap"`` for N x C x h x w maps, or ``"vector"`` for N x 2C: the class
+            token at length 1, then the mean patch at length 0.5.
     """
 
     def __init__(
@@ -32,8 +33,8 @@ class TimmViT(TimmNetwork):
         out_type: str = "featmap",
         **options: Any,
     ):
-        if out_type not in ("featmap", "cls_token"):
-            raise ValueError(f"out_type must be 'featmap' or 'cls_token', not {out_type!r}")
+        if out_type not in ("featmap", "vector"):
+            raise ValueError(f"out_type must be 'featmap' or 'vector', not {out_type!r}")
         super().__init__(model_name, img_size=img_size, dynamic_img_size=True, **options)
         self.out_indices = list(out_indices)
         self.out_type = out_type
@@ -50,8 +51,11 @@ class TimmViT(TimmNetwork):
             stop_early=True,
             intermediates_only=True,
         )
-        if self.out_type == "cls_token":
-            return tuple(prefix[:, 0] for _, prefix in outputs)
+        if self.out_type == "vector":
+            return tuple(
+                torch.cat([F.normalize(prefix[:, 0]), F.normalize(maps.mean((2, 3))) / 2], dim=1)
+                for maps, prefix in outputs
+            )
         return tuple(maps for maps, _ in outputs)
 
     def position_basis(self, rank: int) -> Tensor:

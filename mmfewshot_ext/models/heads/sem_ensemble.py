@@ -44,10 +44,10 @@ class SEMEnsemble(BaseModule):
 
     def gram(self, features: Tensor) -> Tensor:
         """Cosines between the channels of N x C x h x w features, N x C x C."""
-        if self.attention:
-            features = self.attention(features)
-        with torch.autocast(features.device.type, enabled=False):  # halves would overflow
-            rows = features.flatten(2).float()
+        # In halves, the products would overflow and the attention's gradient would underflow.
+        with torch.autocast(features.device.type, enabled=False):
+            features = features.float()
+            rows = (self.attention(features) if self.attention else features).flatten(2)
             products = rows @ rows.mT
             # The floor keeps the gradient of a dead channel's norm finite.
             norms = products.diagonal(dim1=1, dim2=2).clamp(min=1e-30).sqrt()

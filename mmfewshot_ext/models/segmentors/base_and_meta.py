@@ -40,13 +40,9 @@ class BaseAndMetaSegmentor(FewShotSegmentor):
         loss_pfom: Config of the prototype loss, or ``None``.
         generalized_threshold: If set, predictions also label the base classes, and the novel
             class is where its probability exceeds this.
-
-    Attributes:
         recognise_base_classes: Find out whether a support shows one of the base classes, and
             if so do not suppress that class. Benchmarks leave this off; inferencers set it.
     """
-
-    recognise_base_classes = False
 
     def __init__(
         self,
@@ -61,6 +57,7 @@ class BaseAndMetaSegmentor(FewShotSegmentor):
         meta_loss_weight: float = 1.0,
         loss_pfom: dict | None = None,
         generalized_threshold: float | None = None,
+        recognise_base_classes: bool = False,
         threshold: float = 0.0,
         data_preprocessor: dict | None = None,
         init_cfg: dict | None = None,
@@ -79,6 +76,7 @@ class BaseAndMetaSegmentor(FewShotSegmentor):
         self.mid_indices = mid_indices
         self.meta_loss_weight = meta_loss_weight
         self.generalized_threshold = generalized_threshold
+        self.recognise_base_classes = recognise_base_classes
         self.trunk = FrozenTrunk(self.backbone, self.base_learner)
         self.to(memory_format=torch.channels_last).train()
 
