@@ -49,7 +49,7 @@ def reading(path: PathLike, kind: str) -> Iterator[None]:
         raise
     except KeyError as error:
         raise FewShotError(f"{path} is not {kind}: it lacks {error}") from error
-    except (OSError, ValueError, TypeError, csv.Error) as error:
+    except (OSError, ValueError, TypeError, OverflowError, csv.Error) as error:
         cause = getattr(error, "strerror", None) or error
         raise FewShotError(f"Cannot read {path} as {kind}: {cause}") from error
 

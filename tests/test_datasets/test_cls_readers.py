@@ -130,7 +130,7 @@ def test_holding_out_tests_on_classes_that_training_leaves(tmp_path):
         "class,split\nâne,train\n007,test\n",
         '\ufeff"Class","Split"\r\n"âne","Train"\r\n"007","test"\r\n,\r\n',
         "sep=;\nMy classes;\n\nsplit;class;notes\ntrain; âne ;x\ntest;007;\n",
-        "class\tsplit\nâne\ttrain\n007\ttest",
+        "class\tsplit\na\u0302ne\ttrain\n007\ttest",
     ],
 )
 def test_split_files_as_spreadsheets_save_them(text, tmp_path):

@@ -172,6 +172,7 @@ def test_episodes_as_windows_saves_them(encoding, tmp_path):
         (dict(supports=[]), "supports must be a list"),
         (dict(supports="val-1"), "supports must be a list"),
         (dict(class_id="one"), "invalid literal"),
+        (dict(seed=float("inf")), "infinity"),
         (dict(version=2), "newer mmfewshot_ext"),
     ],
 )

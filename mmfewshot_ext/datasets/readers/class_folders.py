@@ -1,5 +1,6 @@
 """Datasets of image files. They differ in where the files are, and in how classes are split."""
 
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -42,7 +43,7 @@ class ClassFolders(ClsReader):
             self.split_file = Path(split_file)
 
     def class_name(self, folder: str) -> str:
-        return folder
+        return unicodedata.normalize("NFC", folder)  # macOS stores accents apart
 
     def classes(self) -> Members:
         folders = sorted(self.require(self.folder).iterdir())

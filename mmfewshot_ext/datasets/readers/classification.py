@@ -1,6 +1,7 @@
 """The base class of classification readers."""
 
 import logging
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from pathlib import Path
@@ -50,7 +51,7 @@ class ClsReader(Reader, ABC):
         for name, part in read_table(self.split_file, ["class", "split"]):
             if part.lower() not in PARTS:
                 raise FewShotError(f"{self.split_file}: {part!r} is not one of {some_of(PARTS)}")
-            if parts.setdefault(name, part.lower()) != part.lower():
+            if parts.setdefault(unicodedata.normalize("NFC", name), part.lower()) != part.lower():
                 raise FewShotError(f"{self.split_file} puts {name} in two splits")
         return parts
 
