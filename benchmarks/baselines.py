@@ -7,6 +7,7 @@ decoder and ensemble are this package's. Its loading is mmseg's transforms, one 
 
 import csv
 import itertools
+from unittest import mock
 
 import numpy as np
 import timm
@@ -145,7 +146,9 @@ def _easyfsl(data, split, episodes):
     encoder = nn.Sequential(*block(3, 0, 1), *block(64, 0, 1), *block(64, 1, 0), *block(64, 1, 0))
     tail = nn.Flatten(), nn.Linear(576, 8), nn.ReLU(), nn.Linear(8, 1), nn.Sigmoid()
     head = nn.Sequential(*block(128, 0, 1), *block(64, 0, 1), *tail)
-    sampler = TaskSampler(Images(), n_way=5, n_shot=1, n_query=15, n_tasks=episodes)
+    # EasyFSL passes an argument that PyTorch's Sampler no longer takes.
+    with mock.patch.object(torch.utils.data.Sampler, "__init__", return_value=None):
+        sampler = TaskSampler(Images(), n_way=5, n_shot=1, n_query=15, n_tasks=episodes)
     loader = torch.utils.data.DataLoader(
         Images(), batch_sampler=sampler, collate_fn=sampler.episodic_collate_fn, num_workers=2
     )
