@@ -119,7 +119,10 @@ def loading(data):
         image, labels = reader.read(next(images))
         return pipeline(dict(img=np.float32(image), gt_seg_map=labels, seg_fields=["gt_seg_map"]))
 
-    return seconds(lambda: [load() for _ in range(200)]) / 100
+    return seconds(lambda: [len(load()) for _ in range(200)]) / 100
+
+
+loading_from_disk = loading
 
 
 def _easyfsl(data, split, episodes):

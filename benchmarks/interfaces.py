@@ -33,7 +33,7 @@ def measure(data, many):
         "1 photo of 24 MP": _folder(scratch / "one_large", [scratch / "large.jpg"]),
         "10 photos of 24 MP": _folder(scratch / "ten_large", [scratch / "large.jpg"] * 10),
     }
-    yield "--help", *command("--help")
+    yield "--help", command("--help")[0], None  # a child's peak starts at this process's size
     for name, folder in queries.items():
         examples = "--support", support, "--masks", masks
         yield f"segment, {name}", *command("segment", folder, *examples, "--out", f"{folder}_out")

@@ -112,9 +112,14 @@ def stage_1_step(data):
     return training_step("pspnet_r50-released_pascal-5i", data)
 
 
-def loading(data):
-    dataset, indices = parts(BAM, data.voc, "train")[2], itertools.count()
-    return seconds(lambda: [dataset[0, next(indices)] for _ in range(100)]) / 100
+def loading(data, **options):
+    """After the first epoch, when the decoded images are in memory."""
+    dataset, indices = parts(BAM, data.voc, "train", **options)[2], itertools.count()
+    return seconds(lambda: [len(dataset[0, next(indices)]) for _ in range(300)]) / 300
+
+
+def loading_from_disk(data):
+    return loading(data, store_gb=0)
 
 
 def relation_training(data):

@@ -20,7 +20,14 @@ from tabulate import tabulate
 
 ROWS = (
     *("fold_test_1shot", "fold_test_5shot", "further_query", "episode", "stage_2_step"),
-    *("dbam_step", "stage_1_step", "loading", "relation_training", "classification_test"),
+    *(
+        "dbam_step",
+        "stage_1_step",
+        "loading",
+        "loading_from_disk",
+        "relation_training",
+        "classification_test",
+    ),
     "default_query",
 )
 
@@ -32,7 +39,7 @@ def measure(side, row, data, keep_memory):
 
     if keep_memory:
         keep_freed_memory()
-    if row == "loading":
+    if row.startswith("loading"):
         cv2.setNumThreads(0)  # as in a data worker
     work = getattr(importlib.import_module(side), row, None)
     return work and float(work(data))

@@ -30,7 +30,6 @@ class ClsEpisodeDataset(EpisodeDataset):
         train_ways: Classes in a training episode, if not ``num_ways``.
         train_queries: The default ``num_queries`` in training, with one shot and with more.
         augmentation: Random transforms, which follow the pipeline in training.
-        store_gb: Memory for decoded training images.
         **options: See :class:`EpisodeDataset`.
     """
 
@@ -43,7 +42,6 @@ class ClsEpisodeDataset(EpisodeDataset):
         train_ways: int | None = None,
         train_queries: Sequence[int] = (15, 10),
         augmentation: Sequence[dict] = (),
-        store_gb: float = 4.0,
         **options: Any,
     ):
         training = options["split"] == "train"
@@ -61,7 +59,7 @@ class ClsEpisodeDataset(EpisodeDataset):
             )
         images = [image for class_images in members.values() for image in class_images]
         decode = functools.partial(_decode, self.reader, self.pipeline)
-        self.store = ImageStore(images, decode, int(store_gb * 2**30) if training else 0)
+        self.store = ImageStore(images, decode, self.store_bytes)
 
     def index(self) -> tuple[Mapping[int, str], Mapping[int, Sequence[str]]]:
         members = self.reader.members(self.split)

@@ -33,6 +33,7 @@ class EpisodeDataset(Dataset, ABC):
         num_seeds: The test seeds are 0, 1, ...
         skip_rare_classes: Leave out classes with too few images, instead of stopping.
         episode_file: Test these stored episodes instead.
+        store_gb: Memory for decoded training images, which a process shares with its workers.
     """
 
     collate = staticmethod(default_collate)
@@ -47,6 +48,7 @@ class EpisodeDataset(Dataset, ABC):
         num_seeds: int = 1,
         skip_rare_classes: bool = False,
         episode_file: str | None = None,
+        store_gb: float = 4.0,
     ):
         self.reader = reader
         self.split = split
@@ -55,6 +57,7 @@ class EpisodeDataset(Dataset, ABC):
         self.num_episodes = num_episodes
         self.num_seeds = num_seeds
         self.episode_file = episode_file
+        self.store_bytes = int(store_gb * 2**30) if split == "train" else 0
         self.class_names, members = self.index()
         self.skipped_classes: list[str] = []
         if not episode_file:

@@ -1,5 +1,6 @@
 """Segmentation episodes: a query, one of its classes, and other images of that class."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from mmfewshot_ext.registry import DATASETS
 from mmfewshot_ext.structures import Episode, Item
 
 from .episodes import EpisodeDataset
+from .image_store import ImageStore
 from .readers import SegReader
 
 
@@ -20,6 +22,11 @@ def to_boxes(mask: np.ndarray) -> np.ndarray:
     for left, top, width, height, _ in boxes[1:]:
         boxed[top : top + height, left : left + width] = 1
     return boxed
+
+
+def _decode(reader: SegReader, item: Item) -> np.ndarray:
+    """An image with its mask for a fourth channel."""
+    return cv2.merge(reader.read(item.image, item.class_id))
 
 
 @DATASETS.register_module()
@@ -53,6 +60,8 @@ class SegEpisodeDataset(EpisodeDataset):
         self.with_base_labels = with_base_labels
         self.images = images or ("train" if options["split"] == "train" else "val")
         super().__init__(**options)
+        items = [Item(c, image) for c, images in self.sampler.members.items() for image in images]
+        self.store = ImageStore(items, functools.partial(_decode, self.reader), self.store_bytes)
 
     def index(self) -> tuple[Mapping[int, str], Mapping[int, Sequence[str]]]:
         training = self.split == "train"
@@ -85,7 +94,8 @@ class SegEpisodeDataset(EpisodeDataset):
         return dict(loaded, truth=truth)
 
     def _transformed(self, item: Item, boxes: bool) -> dict[str, Any]:
-        image, mask = self.reader.read(item.image, item.class_id)
+        pixels = self.store[item]
+        image, mask = cv2.cvtColor(pixels, cv2.COLOR_BGRA2BGR), cv2.extractChannel(pixels, 3)
         mask = to_boxes(mask) if boxes else mask
         return self.pipeline({"img": image, "gt_seg_map": mask, "seg_fields": ["gt_seg_map"]})
 

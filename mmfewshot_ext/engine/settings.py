@@ -23,7 +23,7 @@ from mmfewshot_ext.registry import DATASETS, MODELS
 COUNTS = ("num_shots", "num_ways", "num_queries", "train_ways", "num_episodes", "num_seeds")
 SWITCHES = ("drop_novel_images", "skip_rare_classes", "hold_out", "transductive")
 PATHS = ("data_root", "episode_file", "save_episodes", "base_checkpoint")
-AMOUNTS = ("min_pixels", "cache_gb")
+AMOUNTS = ("min_pixels", "cache_gb", "store_gb")
 SETTINGS = (*COUNTS, *SWITCHES, *PATHS, *AMOUNTS, "fold", "train_queries")
 TEST_ONLY = ("episode_file", "save_episodes", "num_seeds")
 OTHER_KEYS = (

@@ -144,6 +144,16 @@ def test_workers_fill_one_store_up_to_its_limit():
     assert decoded == ["4", "5"]
 
 
+def test_the_store_keeps_images_of_any_shape_that_fits():
+    shapes = {"first": (2, 3, 1), "turned": (3, 2, 1), "large": (4, 4, 1)}
+    images = {name: np.arange(np.prod(s), dtype=np.uint8).reshape(s) for name, s in shapes.items()}
+    store = ImageStore(list(images), lambda name: images[name].copy(), max_bytes=100)
+    for name in 3 * list(images):
+        np.testing.assert_equal(pixels := store[name], images[name])
+        pixels[:] = 9  # as a transform that works in place would
+    assert store.shapes.tolist() == [[2, 3, 1], [3, 2, 1], [0, 0, 0]]
+
+
 STORED = [
     Episode((Item(1, "a"), Item(1, "b")), (Item(1, "c"),), 3),
     Episode((Item(4, "d"), Item(2, "é")), (Item(4, "f"), Item(2, "g"))),
