@@ -1,2 +1,7 @@
 Import:
+- configs/bam/metafile.yml
 - configs/csam/metafile.yml
+- configs/dbam/metafile.yml
+- configs/dinov2/metafile.yml
+- configs/protonet/metafile.yml
+- configs/relation_net/metafile.yml

@@ -24,3 +24,12 @@ Models:
     Metrics:
       20-way 1-shot accuracy: 95.76
       20-way 5-shot accuracy: 98.81
+- Name: csam_conv4_mini-imagenet-quick
+  In Collection: C-SAM
+  Config: configs/csam/csam_conv4_mini-imagenet-quick.py
+  Results:
+  - Task: Few-Shot Image Classification
+    Dataset: miniImageNet
+    Metrics:
+      5-way 1-shot accuracy: 40.58
+      5-way 5-shot accuracy: 51.12

@@ -1,0 +1,42 @@
+Collections:
+- Name: DBAM
+  README: configs/dbam/README.md
+  Paper:
+    Title: Distilling base-and-meta network with contrastive learning for few-shot semantic segmentation
+Models:
+- Name: dbam_r18_pascal-5i-quick
+  In Collection: DBAM
+  Config: configs/dbam/dbam_r18_pascal-5i-quick.py
+  Results:
+  - Task: Few-Shot Semantic Segmentation
+    Dataset: PASCAL-5i fold 0 (311-image sample)
+    Metrics:
+      1-shot mIoU: 37.91
+      5-shot mIoU: 38.23
+- Name: bam-sem_r18_pascal-5i-quick
+  In Collection: DBAM
+  Config: configs/dbam/bam-sem_r18_pascal-5i-quick.py
+  Results:
+  - Task: Few-Shot Semantic Segmentation
+    Dataset: PASCAL-5i fold 0 (311-image sample)
+    Metrics:
+      1-shot mIoU: 41.54
+      5-shot mIoU: 41.72
+- Name: bam-pfom_r18_pascal-5i-quick
+  In Collection: DBAM
+  Config: configs/dbam/bam-pfom_r18_pascal-5i-quick.py
+  Results:
+  - Task: Few-Shot Semantic Segmentation
+    Dataset: PASCAL-5i fold 0 (311-image sample)
+    Metrics:
+      1-shot mIoU: 38.76
+      5-shot mIoU: 38.81
+- Name: dbam_dinov2-s_pascal-5i-quick
+  In Collection: DBAM
+  Config: configs/dbam/dbam_dinov2-s_pascal-5i-quick.py
+  Results:
+  - Task: Few-Shot Semantic Segmentation
+    Dataset: PASCAL-5i fold 0 (311-image sample)
+    Metrics:
+      1-shot mIoU: 60.69
+      5-shot mIoU: 61.52
