@@ -39,7 +39,7 @@ def stage_1(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def dbam(tmp_path_factory, stage_1):
-    return train("dbam_shapes", tmp_path_factory.mktemp("dbam"), steps=200, base_checkpoint=stage_1)
+    return train("dbam_shapes", tmp_path_factory.mktemp("dbam"), steps=300, base_checkpoint=stage_1)
 
 
 @pytest.fixture(scope="session")

@@ -29,6 +29,7 @@ def voc_tree(root, train, val):
         (root / f"ImageSets/Segmentation/{name}.txt").write_text("\r\n".join(images), "utf-8-sig")
         for image, areas in images.items():
             Image.fromarray(label_map(areas)).save(root / f"SegmentationClass/{image}.png")
+            Image.new("RGB", (64, 64)).save(root / f"JPEGImages/{image}.jpg")
     return str(root)
 
 

@@ -82,7 +82,7 @@ def test_the_cache_keeps_its_bound(plan, max_bytes):
         assert misses == len(set().union(*plan))
 
 
-def test_validation_sees_the_weights_of_its_moment(stage_1, tmp_path):
+def test_validation_sees_the_weights_of_its_moment(dbam, tmp_path):
     validated = tmp_path / "validated.py"
     validated.write_text(
         f"_base_ = '{ROOT}/configs/quickstart/dbam_shapes.py'\n"
@@ -92,18 +92,19 @@ def test_validation_sees_the_weights_of_its_moment(stage_1, tmp_path):
         "visualizer = dict(vis_backends=[dict(type='LocalVisBackend'), "
         "dict(type='TensorboardVisBackend')])\n"
     )
-    options = dict(base_checkpoint=stage_1, num_episodes=12)
-    best = {"default_hooks.checkpoint.save_best": "mIoU", "train_cfg.val_interval": 50}
-    checkpoint = train(validated, tmp_path / "a", steps=150, **best, **options)
+    options = dict(load_from=dbam, num_episodes=12)
+    best = {"default_hooks.checkpoint.save_best": "mIoU", "train_cfg.val_interval": 10}
+    best["default_hooks.logger.interval"] = 10
+    checkpoint = train(validated, tmp_path / "a", steps=30, **best, **options)
     assert read_checkpoint(*(tmp_path / "a").glob("best_mIoU_*.pth")).provenance.fold == 0
-    assert_same_weights(checkpoint, train("dbam_shapes", tmp_path / "b", steps=150, **options))
+    assert_same_weights(checkpoint, train("dbam_shapes", tmp_path / "b", steps=30, **options))
 
     (folder,) = (tmp_path / "a").glob("*/vis_data")
     events = EventAccumulator(str(folder)).Reload()
-    assert [event.step for event in events.Scalars("mIoU")] == [50, 100, 150]
+    assert [event.step for event in events.Scalars("mIoU")] == [10, 20, 30]
     final = score(validated, checkpoint, tmp_path, **options)["mIoU"]
     assert events.Scalars("mIoU")[-1].value == pytest.approx(final)
-    assert final > 0
+    assert len({event.value for event in events.Scalars("mIoU")}) == 3
     assert {"loss_pfom", "g1", "c0"} <= set(events.Tags()["scalars"])
     assert "val_0" in events.Tags()["images"]
 

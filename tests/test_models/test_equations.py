@@ -153,6 +153,7 @@ def test_prototypical_head():
 def test_base_learner_is_pspnet(size, align_corners):
     options = dict(in_channels=6, channels=4, num_classes=3, dropout_ratio=0)
     options.update(align_corners=align_corners, norm_cfg=dict(type="BN"))
+    options["loss_decode"] = dict(type="mmseg.CrossEntropyLoss")
     stock, ours = PSPHead(**options), BaseLearnerHead(**options)
     state = stock.state_dict()
     kernel = "bottleneck.conv.weight"
