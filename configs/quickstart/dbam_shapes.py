@@ -17,5 +17,9 @@ _crop = dict(type="RandomWarp", size=97, blur_prob=0)
 train_dataloader = dict(batch_size=4, num_workers=0, dataset=dict(pipeline=[_crop]))
 test_dataloader = dict(num_workers=0, dataset=dict(pipeline=[dict(type="Letterbox", size=97)]))
 
-train_cfg = dict(max_iters=500)
-optim_wrapper = dict(optimizer=dict(lr=3e-3))
+train_cfg = dict(max_iters=800)
+# This base learner has seen no novel shape, and takes each for a base class of a near colour.
+# A slow ensemble does not come to trust it.
+optim_wrapper = dict(
+    optimizer=dict(lr=3e-3), paramwise_cfg=dict(custom_keys=dict(ensemble=dict(lr_mult=0.1)))
+)
