@@ -1,9 +1,7 @@
 """What the inferencers share: building a model, and feeding it queries."""
 
-import contextlib
 import functools
 import itertools
-import random
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,6 +15,7 @@ from mmengine.config import Config
 from mmengine.dataset import Compose
 from mmengine.registry import DefaultScope
 
+from mmfewshot_ext.datasets.randomness import keeping_random_state
 from mmfewshot_ext.engine import settings
 from mmfewshot_ext.engine.catalog import load_config
 from mmfewshot_ext.engine.weights import load_for_inference
@@ -83,7 +82,7 @@ class FewShotInferencer:
         cfg_options: Mapping[str, Any] | None = None,
     ):
         self.device = _device(device)
-        with _keeping_random_state(), DefaultScope.overwrite_default_scope(SCOPE):
+        with keeping_random_state(), DefaultScope.overwrite_default_scope(SCOPE):
             if isinstance(model, Config):
                 cfg = Config(model.to_dict(), filename=model.filename)
                 cfg.merge_from_dict(dict(cfg_options or {}))
@@ -178,18 +177,6 @@ def _device(name: str | torch.device | None) -> torch.device:
     except (RuntimeError, AssertionError, ImportError) as error:
         raise FewShotError(f"Cannot use the device {name}: {str(error).splitlines()[0]}") from error
     return device
-
-
-@contextlib.contextmanager
-def _keeping_random_state() -> Iterator[None]:
-    """Building a model draws initial weights, on the CPU."""
-    python, numpy = random.getstate(), np.random.get_state()
-    try:
-        with torch.random.fork_rng(devices=[]):
-            yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
 
 
 def _identifying(config: Any) -> Any:

@@ -35,13 +35,20 @@ def seed_globals(stream: int, *keys: int) -> None:
 
 
 @contextlib.contextmanager
-def seeded(stream: int, *keys: int) -> Iterator[None]:
-    """:func:`seed_globals` for one block, so that any mmcv transform is reproducible."""
+def keeping_random_state() -> Iterator[None]:
+    """Put the global generators on the CPU back as they were."""
     states = random.getstate(), np.random.get_state(), torch.get_rng_state()
-    seed_globals(stream, *keys)
     try:
         yield
     finally:
         random.setstate(states[0])
         np.random.set_state(states[1])
         torch.set_rng_state(states[2])
+
+
+@contextlib.contextmanager
+def seeded(stream: int, *keys: int) -> Iterator[None]:
+    """:func:`seed_globals` for one block, so that any mmcv transform is reproducible."""
+    with keeping_random_state():
+        seed_globals(stream, *keys)
+        yield
