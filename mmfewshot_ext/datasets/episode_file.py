@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mmfewshot_ext.errors import FewShotError
-from mmfewshot_ext.io.files import PathLike, read_json, reading, write_json
+from mmfewshot_ext.io.files import PathLike, check_replaceable, read_json, reading, write_json
 from mmfewshot_ext.structures import Episode, Item
 
 VERSION = 1
@@ -25,7 +25,14 @@ def read_episodes(path: PathLike) -> list[Episode]:
         return [_from_entry(entry) for entry in entries]
 
 
+def check_episodes_output(path: PathLike) -> None:
+    """Refuse a path that cannot be written, or that holds anything but an episode file."""
+    check_replaceable(path, "an episode file", read_episodes)
+
+
 def write_episodes(path: PathLike, episodes: Sequence[Episode]) -> None:
+    """Store episodes. The only file that this replaces is an earlier episode file."""
+    check_episodes_output(path)
     write_json(path, [dict(_to_entry(e), seed=e.seed, version=VERSION) for e in episodes])
 
 
