@@ -21,7 +21,7 @@ ROOT = Path(__file__).resolve().parent
 
 DEPENDENCIES = [
     "torch>=2.1",
-    "torchvision",
+    "torchvision>=0.16",
     "ftfy",  # mmsegmentation imports these two without declaring them
     "regex",
     "timm>=1.0.15",
@@ -86,11 +86,10 @@ def choose_dependencies(
             chosen.append(f"onedl-{package}")  # the official ones refuse the fork's version numbers
         else:
             chosen.append(package + supported)
-    # Otherwise pip would upgrade torch to suit the newest torchvision, and NumPy to suit the
-    # newest OpenCV. Code that was compiled for the older ones would then fail to import.
+    # Otherwise pip would replace torch to suit torchvision, and NumPy to suit the newest OpenCV.
+    # Code that was compiled for the installed ones would then fail to import.
     if mmcv_is_compiled and "torch" in versions:
-        major, minor = versions["torch"].split(".")[:2]
-        chosen.append(f"torch=={major}.{minor}.*")
+        chosen.append(f"torch=={versions['torch']}")
     if versions.get("numpy", "").startswith("1."):
         chosen.append("numpy<2")
     return chosen

@@ -26,7 +26,16 @@ SUPPORTED = {
 def check_versions() -> None:
     """Raise ``ImportError`` with the supported range if a dependency is outside it."""
     for name, supported in SUPPORTED.items():
-        found = importlib.import_module(name).__version__
+        try:
+            found = importlib.import_module(name).__version__
+        except AssertionError as error:
+            # mmsegmentation refuses mmcv 2.2, with a message that gives only the lower limit.
+            if not str(error).startswith("MMCV=="):
+                raise
+            raise ImportError(
+                f"{name} does not accept mmcv {sys.modules['mmcv'].__version__}. Install mmcv 2.1, "
+                'or uninstall mmcv and run: pip install "mmcv-lite>=2.1,<2.2"'
+            ) from None
         if not SpecifierSet(supported).contains(found, prereleases=True):
             raise ImportError(f"mmfewshot_ext supports {name}{supported}, but found {found}")
 

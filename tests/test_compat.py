@@ -84,6 +84,14 @@ def test_our_configs_are_inherited_by_name_just_as_by_path(csam, tmp_path):
     assert score(by_name.filename, csam, tmp_path / "test")  # the checkpoint is accepted
 
 
+@pytest.mark.skipif(not mmcv.__version__.startswith("2.1."), reason="the fork has other limits")
+def test_an_mmcv_that_is_too_new_for_mmseg_names_the_way_out(monkeypatch):
+    monkeypatch.setattr(mmcv, "__version__", "2.2.0")
+    monkeypatch.delitem(sys.modules, "mmseg")
+    with pytest.raises(ImportError, match=r"does not accept mmcv 2\.2\.0\. Install mmcv 2\.1"):
+        compat.check_versions()
+
+
 def test_help_imports_nothing_heavy():
     program = """
 import sys

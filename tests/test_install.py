@@ -92,7 +92,7 @@ def test_one_commit_gets_mmcv_lite_only_where_mmcv_is_missing(clone, pip, tmp_pa
     compiled = make_environment(tmp_path / "compiled", with_compiled_mmcv=True)
     pip(tmp_path / "compiled", "install", pinned)
     assert OPENMMLAB - names(requirements_in(compiled)) == {"mmcv-lite"}
-    assert {"torch==2.1.*", "numpy<2"} <= set(requirements_in(compiled))
+    assert {"torch==2.1.2+cu118", "numpy<2"} <= set(requirements_in(compiled))
 
 
 def test_a_wheel_for_others_declares_mmcv_lite_wherever_it_is_built(clone, pip, tmp_path):
@@ -124,5 +124,5 @@ def test_only_missing_openmmlab_packages_are_required(modules, versions, is_comp
 def test_the_recipe_for_a_prebuilt_wheel_names_every_other_dependency():
     page = (ROOT / "docs/install.md").read_text(encoding="utf-8")
     recipe = re.search(r"pip install --no-deps \S+\.whl\n(.*?)```", page, re.DOTALL)[1]
-    comes_with_mmcv = {"torch>=2.1", "numpy", "packaging", "pyyaml"}
-    assert set(SETUP["DEPENDENCIES"]) - comes_with_mmcv <= set(recipe.replace('"', "").split())
+    already_there = {"torch>=2.1", "torchvision>=0.16", "numpy", "packaging", "pyyaml"}
+    assert set(SETUP["DEPENDENCIES"]) - already_there <= set(recipe.replace('"', "").split())
