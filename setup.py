@@ -25,6 +25,7 @@ DEPENDENCIES = [
     "ftfy",  # mmsegmentation imports these two without declaring them
     "regex",
     "timm>=1.0.15",
+    "filelock",
     "numpy",
     "packaging",
     "pillow>=11.3",  # the first with AVIF in its wheels
