@@ -12,3 +12,12 @@ def some_of(names: Iterable[object], limit: int = 8) -> str:
     texts = [str(name) for name in names]
     rest = f" and {len(texts) - limit} more" if len(texts) > limit else ""
     return ", ".join(texts[:limit]) + rest
+
+
+def one_line(error: BaseException) -> str:
+    """Any exception as one line. Those that are not ours are named by their type."""
+    message = str(error).strip()
+    if "Original Traceback" in message:  # raised in a data worker, whose last line says why
+        return message.splitlines()[-1].removeprefix(f"{__name__}.FewShotError: ")
+    message = " ".join(message.split())
+    return message if isinstance(error, FewShotError) else f"{type(error).__name__}: {message}"

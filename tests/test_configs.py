@@ -6,15 +6,18 @@ import numpy as np
 import pytest
 import torch
 import yaml
-from mmengine.dataset import Compose
 from mmengine.optim import build_optim_wrapper
 from mmengine.registry import DefaultScope
 from mmengine.structures import PixelData
+from mmpretrain.structures import DataSample
 from mmseg.structures import SegDataSample
 from support import ROOT, model_of
 
+from mmfewshot_ext.datasets.pipeline import Pipeline
 from mmfewshot_ext.engine.catalog import load_config, shipped_configs
-from mmfewshot_ext.engine.settings import build_reader, check_settings
+from mmfewshot_ext.engine.checked_config import checked_config
+from mmfewshot_ext.engine.settings import build_reader
+from mmfewshot_ext.engine.stage_1 import stage_1_config
 from mmfewshot_ext.models.segmentors import FewShotSegmentor
 
 CONFIGS = shipped_configs()
@@ -23,7 +26,7 @@ CONFIGS = shipped_configs()
 def small_batch(cfg, model):
     """Two episodes, or two images for stage 1, through the config's own test pipeline."""
     rng = np.random.default_rng(0)
-    pipeline = Compose(cfg.test_dataloader.dataset.pipeline)
+    pipeline = Pipeline(cfg.test_dataloader.dataset.pipeline, "mmseg")
     loaded = pipeline({"img": rng.integers(0, 256, (90, 80, 3), np.uint8)})
     shape = loaded["img"].shape
     if cfg.test_dataloader.dataset.type == "ClsEpisodeDataset":
@@ -40,32 +43,37 @@ def small_batch(cfg, model):
         ]
         return {"inputs": list(images[0, :, 0].movedim(-1, 1)), "data_samples": samples}
     batch = dict(support_images=images[0], support_labels=labels, query_images=images[1])
-    return dict(batch, query_labels=labels, base_channels=torch.tensor([1, 2]))
+    classes = labels if labels.ndim == 2 else torch.tensor([[0], [1]])
+    return dict(batch, query_labels=labels, class_indices=classes)
 
 
 @pytest.mark.parametrize("name", CONFIGS)
 def test_builds_trains_and_predicts(name):
     cfg = load_config(name)
-    check_settings(cfg)
+    checked_config(cfg)
     model = model_of(name)
     with DefaultScope.overwrite_default_scope(cfg.default_scope):
         build_reader(cfg, testing=True)
         batch = small_batch(cfg, model)
         if cfg.get("train_cfg"):
-            Compose(cfg.train_dataloader.dataset.pipeline)
+            Pipeline(cfg.train_dataloader.dataset.pipeline, "mmseg")
             optimizer = build_optim_wrapper(model, cfg.optim_wrapper)
             optimizer.zero_grad = lambda: None  # so that the gradients can be read
             assert model.train().train_step(batch, optimizer)["loss"].isfinite()
             assert all(p.grad.isfinite().all() for p in model.parameters() if p.requires_grad)
     with torch.no_grad():
         predictions = model.eval().test_step(batch)
-    assert len(predictions) == 2
     if hasattr(model, "decode_head"):
+        assert len(predictions) == 2
         assert predictions[0].seg_logits.data.shape[0] == len(build_reader(cfg, False).base_ids) + 1
+    elif isinstance(model, FewShotSegmentor):
+        assert [type(sample) for sample in predictions] == [SegDataSample] * 2
+        assert predictions[0].pred_sem_seg.shape == batch["query_labels"].shape[2:]
+        assert predictions[0].seg_logits.data.isfinite().all()
     else:
-        segments = isinstance(model, FewShotSegmentor)
-        assert predictions[0].shape[:2] == ((1, 2) if segments else (2, 2))
-        assert predictions[0].isfinite().all()
+        assert [type(sample) for sample in predictions] == [DataSample] * 4
+        assert predictions[0].pred_score.shape == (2,)
+        assert predictions[0].pred_score.isfinite().all()
 
 
 @pytest.mark.parametrize(
@@ -87,6 +95,8 @@ def test_stage_2_fits_its_stage_1(name):
         base.model.decode_head
     )
     assert str(build_reader(cfg, testing=False)) == str(build_reader(base, testing=False))
+    assert stage_1_config(cfg).model == base.model
+    assert stage_1_config(cfg).work_dir == f"work_dirs/{cfg.base_config}"
 
 
 def test_no_config_repeats_another():

@@ -59,7 +59,7 @@ def workspace(tmp_path, monkeypatch):
 
 def small(words):
     """The extra arguments that make a command quick, and free of downloads."""
-    options = ["train_cfg.max_iters=2", "num_episodes=3"]
+    options = ["train_cfg.max_iters=2", *["num_episodes=3"] * ("pspnet" not in words[1])]
     if words[0] in ("segment", "classify"):
         return ["--cfg-options", *TINY_VIT]
     if "own_segmentation" in words[1]:

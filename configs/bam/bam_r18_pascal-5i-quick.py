@@ -17,6 +17,6 @@ train_dataloader = dict(batch_size=4, num_workers=1, dataset=dict(pipeline=[_cro
 test_dataloader = dict(dataset=dict(pipeline=[dict(type="Letterbox", size=353)]))
 val_cfg = val_dataloader = val_evaluator = None
 
-train_cfg = dict(max_iters=1000)
+train_cfg = dict(max_epochs=None, max_iters=1000)
 optim_wrapper = dict(optimizer=dict(_delete_=True, type="AdamW", lr=2e-3, weight_decay=0.05))
 auto_scale_lr = dict(base_batch_size=4)

@@ -15,4 +15,5 @@ model = dict(
 
 _crop = dict(_base_.train_dataloader.dataset.pipeline[0], size=224)
 train_dataloader = dict(dataset=dict(pipeline=[_crop]))
-test_dataloader = dict(dataset=dict(pipeline=[dict(type="Letterbox", size=224)]))
+test_pipeline = [_base_.test_pipeline[0], dict(type="Letterbox", size=224), _base_.test_pipeline[2]]
+test_dataloader = dict(dataset=dict(pipeline=test_pipeline))

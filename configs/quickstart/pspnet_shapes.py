@@ -16,7 +16,8 @@ model = dict(
 
 _crop = dict(type="RandomWarp", size=97, blur_prob=0)
 train_dataloader = dict(batch_size=8, num_workers=0, dataset=dict(pipeline=[_crop]))
-test_dataloader = dict(num_workers=0, dataset=dict(pipeline=[dict(type="Letterbox", size=97)]))
+test_pipeline = [_base_.test_pipeline[0], dict(type="Letterbox", size=97), _base_.test_pipeline[2]]
+test_dataloader = dict(num_workers=0, dataset=dict(pipeline=test_pipeline))
 
 train_cfg = dict(max_iters=300)
 optim_wrapper = dict(optimizer=dict(lr=5e-3), paramwise_cfg=None)

@@ -14,7 +14,7 @@ from mmfewshot_ext.io.inputs import Images, as_list, find_classes, find_images
 from mmfewshot_ext.io.support import Support
 from mmfewshot_ext.models.classifiers import FewShotClassifier
 from mmfewshot_ext.registry import INFERENCERS
-from mmfewshot_ext.structures import Encoded, stack
+from mmfewshot_ext.structures import Encoded
 
 from .inferencer import FewShotInferencer, Query
 
@@ -65,10 +65,14 @@ class FewShotClsInferencer(FewShotInferencer):
                 shots[name] += self.model.encode_loaded([self.pipeline({"img": image})], True)
                 files.append(source)
         classes = dict(enumerate(sorted(shots, key=lambda name: (isinstance(name, str), name))))
-        encoded = {
-            label: self.model.merge_shots(stack(shots[name]), torch.zeros(len(shots[name])).long())
-            for label, name in classes.items()
-        }
+        merged = self.model.merge_shots(
+            [
+                dict(shot, label=torch.tensor(label))
+                for label, name in classes.items()
+                for shot in shots[name]
+            ]
+        )
+        encoded = {label: {"classes": merged["classes"][label, None]} for label in classes}
         return self._support(classes, encoded, files)
 
     def __call__(
@@ -106,9 +110,10 @@ class FewShotClsInferencer(FewShotInferencer):
     ) -> dict[str, Any]:
         if query.error:
             return {"file": query.name, "error": query.error}
-        logits = self.model.match(support, features)
-        self._check_finite(query.name, logits)
-        label, scores = int(logits.argmax()), self.model.head.scores(logits)[0].tolist()
+        outputs = self.model.compare([support], features)
+        self._check_finite(query.name, outputs["logits"])
+        (sample,) = self.model.postprocess(outputs)
+        label, scores = int(sample.pred_label), sample.pred_score.tolist()
         return {
             "file": query.name,
             "pred_class": classes[label],

@@ -9,7 +9,7 @@ from torch import Tensor
 from mmfewshot_ext.datasets.readers import Coco20i, Pascal5i
 from mmfewshot_ext.engine.catalog import load_config
 from mmfewshot_ext.engine.checkpoint import read_tensors, write_checkpoint
-from mmfewshot_ext.engine.model_options import model_options
+from mmfewshot_ext.engine.weights import weight_options
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.io.files import PathLike
 from mmfewshot_ext.io.inputs import check_outputs
@@ -108,6 +108,6 @@ def convert_relation_net(encoder: PathLike, head: PathLike, out: PathLike) -> No
     for key in [key for key in state if key.endswith("running_mean")]:  # newer than the files
         state.setdefault(key.replace("running_mean", "num_batches_tracked"), torch.tensor(0))
     # The files record neither their classes nor their shots.
-    options = model_options(load_config("relation-net_conv4-released_mini-imagenet").model)
+    options = weight_options(load_config("relation-net_conv4-released_mini-imagenet"))
     provenance = Provenance("miniImageNet", None, [], model_options=options)
     write_checkpoint(out, {"state_dict": state}, provenance)

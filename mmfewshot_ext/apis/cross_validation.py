@@ -1,6 +1,7 @@
 """Training and testing several configs on every fold, through the ordinary tools."""
 
 import hashlib
+import itertools
 import json
 import os
 import shlex
@@ -13,30 +14,40 @@ from typing import Any
 
 from mmengine.config import Config
 
-from mmfewshot_ext.engine.catalog import MIM, load_config, run_name, stage_1_config
-from mmfewshot_ext.engine.settings import TEST_ONLY, build_reader, check_settings
+from mmfewshot_ext.engine.catalog import MIM, load_config, run_name, shipped_weights
+from mmfewshot_ext.engine.checked_config import checked_config
+from mmfewshot_ext.engine.checkpoint import read_checkpoint
+from mmfewshot_ext.engine.key_checks import RUNNER_KEYS
+from mmfewshot_ext.engine.settings import build_reader, is_stage_1
+from mmfewshot_ext.engine.stage_1 import load_stage_1, shared_parts
 from mmfewshot_ext.errors import FewShotError
-from mmfewshot_ext.io.files import write_text
+from mmfewshot_ext.io.files import reading, write_text
+from mmfewshot_ext.io.support import digest
+from mmfewshot_ext.models.options import Role, options_with
+from mmfewshot_ext.registry import DATASETS
 
 from .tables import EPISODES, RECORDS, RESULTS, Cell
 
-# Keys that leave the trained weights as they are. Runs that differ only in these are one run.
-_NOT_TRAINING = (*TEST_ONLY, "num_episodes", "cache_gb", "transductive", "base_config", "work_dir")
+# Parts of a config that a training run has, but that do not decide its weights as they stand.
+NOT_TRAINING = ("test_", "val_", "reader", "train_reader", "base_config", "work_dir", "load_from")
 
 
 @dataclass
 class CrossValidation:
-    """Each run has a folder named by a digest of its config, so a changed config trains anew,
-    and configs that differ only in their test share their training.
+    """Each run has a folder named by a digest of its config and of its data's content. So a
+    changed config or changed data is trained anew, and configs that differ only in their test
+    share their training.
 
     Attributes:
         work_dir: Holds those folders.
-        options: ``--cfg-options`` for every config. Stage 1 gets those that choose the data.
+        options: ``--cfg-options`` for every config. Stage 1 gets those about the data and
+            about the parts that it trains.
         base_options: ``--cfg-options`` for stage 1 alone.
         train_shots: Train with so many shots for all tests, instead of once for each.
         gpus: Processes for each run.
         slurm_partition: Submit the runs to this partition.
         amp: Train with mixed precision.
+        seeds: Train each model this many times, both stages, from the config's seed upwards.
     """
 
     work_dir: Path
@@ -46,36 +57,49 @@ class CrossValidation:
     gpus: int = 1
     slurm_partition: str | None = None
     amp: bool = False
+    seeds: int = 1
+    _contents: dict[str, str] = field(default_factory=dict, init=False)
 
     def run(self, configs: Sequence[str], folds: Sequence[int], shots: Sequence[int]) -> list[Cell]:
+        """Finish every run that is missing, and return the tests."""
+        if self.seeds < 1:
+            raise FewShotError(f"--seeds must be a whole number from 1, not {self.seeds}")
         loaded = [load_config(config, self.options) for config in configs]
         names = [Path(cfg.filename).stem for cfg in loaded]
         if len(set(names)) < len(names):
             raise FewShotError(f"Each config needs its own file name, but got {', '.join(configs)}")
         for cfg in loaded:
-            check_settings(cfg)
-            if "num_shots" not in cfg:
-                raise FewShotError(f"{cfg.filename} is stage 1: name the stage 2 configs instead")
+            checked_config(cfg)
+            if "reader" not in cfg or is_stage_1(cfg):
+                raise FewShotError(f"{cfg.filename} tests no episodes, so it has no row in a table")
         cells = []
         for name, cfg in zip(names, loaded, strict=True):
-            own = build_reader(cfg, testing=False).fold
-            for fold in [own] if own is None or "fold" in self.options else dict.fromkeys(folds):
-                options = {**self.options, **({} if fold is None else {"fold": fold})}
-                for count in dict.fromkeys(shots):
-                    folder = self._test(cfg.filename, {**options, "num_shots": count})
-                    cells.append(Cell(name, count, fold, folder))
+            own, first = build_reader(cfg, testing=False).fold, cfg.randomness.seed or 0
+            own_folds = [own] if own is None or "fold" in self.options else dict.fromkeys(folds)
+            seeds = range(first, first + self.seeds) if cfg.get("train_dataloader") else [None]
+            for seed, fold, count in itertools.product(seeds, own_folds, dict.fromkeys(shots)):
+                chosen = {"randomness.seed": seed, "fold": fold, "num_shots": count}
+                options = {**self.options, **{k: v for k, v in chosen.items() if v is not None}}
+                cells.append(Cell(name, count, fold, seed, self._test(cfg.filename, options)))
         return cells
 
     def _test(self, config: str, options: dict[str, Any]) -> Path:
         cfg = load_config(config, options)
-        checkpoint = []
-        if cfg.get("train_cfg"):
+        checkpoint, weights = [], self._weights(cfg.get("load_from") or shipped_weights(cfg))
+        if cfg.get("train_dataloader"):
             training = {**options, "num_shots": self.train_shots or options["num_shots"]}
-            if cfg.get("base_config") and not cfg.get("base_checkpoint"):
-                training["base_checkpoint"] = str(self._stage_1(config, options))
-            checkpoint = [str(self._train(config, load_config(config, training), training, []))]
-        stored = Path(cfg.episode_file).read_bytes().hex() if cfg.get("episode_file") else None
-        folder = self._folder("test", cfg, [cfg.to_dict(), checkpoint, stored])
+            if cfg.get("base_config") and shared_parts(cfg) and not cfg.get("base_checkpoint"):
+                training["base_checkpoint"] = str(self._stage_1(cfg, options))
+            trained = self._train(config, load_config(config, training), training, [])
+            checkpoint, weights = [str(trained)], trained.name
+        resolved = checked_config(cfg)[1].to_dict()
+        stored = None
+        if cfg.get("episode_file"):
+            with reading(cfg.episode_file, "an episode file"):
+                stored = Path(cfg.episode_file).read_bytes().hex()
+        test = [resolved["test_cfg"], resolved["test_evaluator"], self._data(resolved, "test")]
+        model = options_with(list(Role), resolved["model"] | {"init_cfg": None})
+        folder = self._folder("test", cfg, [test, model, weights, stored])
         if not (folder / RESULTS).exists():
             files = {"test_evaluator.records_file": RECORDS, "save_episodes": EPISODES}
             outputs = {key: str(folder / name) for key, name in files.items()}
@@ -83,37 +107,64 @@ class CrossValidation:
             self._launch("test", [config, *checkpoint], folder, flags, options | outputs)
         return folder
 
-    def _stage_1(self, config: str, options: Mapping[str, Any]) -> Path:
-        data = ("fold", "data_root", "reader", "train_reader", "base_config")
-        options = {key: value for key, value in options.items() if key.split(".")[0] in data}
+    def _stage_1(self, cfg: Config, options: Mapping[str, Any]) -> Path:
+        shared = ["fold", "data_root", "reader", "train_reader", "base_config", "randomness"]
+        shared += [f"model.{key}" for key in (*shared_parts(cfg), "data_preprocessor")]
+        prefixes = tuple(f"{key}." for key in shared)
+        options = {key: value for key, value in options.items() if f"{key}.".startswith(prefixes)}
         options.update(self.base_options)
-        cfg = stage_1_config(load_config(config, options), options)
-        return self._train(config, cfg, options, ["--stage-1"])
+        return self._train(
+            cfg.filename, load_stage_1(cfg.filename, options), options, ["--stage-1"]
+        )
 
     def _train(
         self, config: str, cfg: Config, options: Mapping[str, Any], flags: list[str]
     ) -> Path:
+        resolved = checked_config(cfg)[1].to_dict()
         training = {
-            key: value
-            for key, value in cfg.to_dict().items()
-            if key not in _NOT_TRAINING and not key.startswith(("test_", "val_", "_"))
+            k: v for k, v in resolved.items() if k in RUNNER_KEYS and not k.startswith(NOT_TRAINING)
         }
-        training["model"].pop("generalized_threshold", None)
-        folder = self._folder("train", cfg, [training, self.amp])
+        model = resolved["model"] | ({"init_cfg": None} if shared_parts(cfg) else {})
+        training["model"] = options_with([Role.WEIGHTS, Role.TRAINING], model)
+        training["train_dataloader"] = self._data(resolved, "train")
+        starts = [self._weights(cfg.get(key)) for key in ("base_checkpoint", "load_from")]
+        folder = self._folder("train", cfg, [training, starts, self.amp])
         # A finished run under another config's name is as good.
-        digest = folder.name.rpartition("_")[2]
-        for done in folder.parent.glob(f"*_{digest}/done"):
+        for done in folder.parent.glob(f"*_{folder.name.rpartition('_')[2]}/done"):
             return done.parent
         flags = [*flags, "--resume", *["--amp"] * self.amp]
         self._launch("train", [config], folder, flags, options)
         write_text(folder / "done", "")
         return folder
 
+    def _data(self, resolved: dict[str, Any], stage: str) -> dict[str, Any]:
+        """A loader's config, with the content of its data in place of the folder."""
+        loader = resolved[f"{stage}_dataloader"]
+        dataset, key = dict(loader["dataset"]), json.dumps(loader["dataset"], default=str)
+        if key not in self._contents:
+            self._contents[key] = DATASETS.build(loader["dataset"]).content()
+        dataset["reader"] = dict(dataset["reader"], data_root=self._contents[key])
+        if stage == "train":
+            dataset.pop("num_episodes", None)
+        return dict(loader, dataset=dataset)
+
+    def _weights(self, path: str | Path | None) -> str | None:
+        """A digest of a checkpoint's weights, or the name of weights that are not one of ours."""
+        if not path:
+            return None
+        try:
+            return digest(read_checkpoint(path).state_dict, None)
+        except FewShotError:
+            return str(path)
+
     def _folder(self, kind: str, cfg: Config, identity: object) -> Path:
         text = json.dumps(identity, sort_keys=True, default=str)
         name = run_name(cfg, {"fold": None, "num_shots": None})
-        digest = hashlib.sha256(text.encode()).hexdigest()[:8]
-        return self.work_dir.resolve() / kind / f"{name}_{digest}"
+        return (
+            self.work_dir.resolve()
+            / kind
+            / f"{name}_{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+        )
 
     def _launch(
         self, tool: str, inputs: list[str], folder: Path, flags: list[str], options: Mapping

@@ -8,20 +8,18 @@ from typing import Any
 import numpy as np
 import torch
 from mmengine.config import Config
-from mmengine.dataset import Compose
-from mmengine.registry import DefaultScope
 from torch import Tensor, nn
 
-from mmfewshot_ext.engine.settings import check_settings, model_config
-from mmfewshot_ext.engine.weights import load_for_inference
+from mmfewshot_ext.datasets.pipeline import Pipeline
+from mmfewshot_ext.engine.inference import ReadyModel
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.io.files import PathLike, atomic_write, write_json
 from mmfewshot_ext.models import FewShotModel
 from mmfewshot_ext.models.segmentors import FewShotSegmentor
-from mmfewshot_ext.registry import MODELS, SCOPE
 from mmfewshot_ext.structures import Encoded
 
 VERSION = 1
+OPSET = 18  # the oldest that PyTorch's exporter writes, so that the most runtimes read it
 TOLERANCE = 1e-3  # of the largest value of each output
 
 
@@ -41,18 +39,15 @@ class _Match(_EncodeQuery):
             {key.removeprefix(side): value for key, value in inputs.items() if key.startswith(side)}
             for side in ("support.", "query.")
         )
-        if isinstance(self.model, FewShotSegmentor):
-            outputs = self.model.compare([support], query)
-            return {key: outputs[key] for key in ("logits", "confidence")}
-        logits = self.model.match(support, query)
-        return {"logits": logits, "scores": self.model.head.scores(logits)}
+        outputs = self.model.compare([support], query)
+        return {key: outputs[key] for key in ("logits", "confidence", "scores") if key in outputs}
 
 
 def _prefixed(side: str, encoded: Encoded) -> Encoded:
     return {f"{side}.{key}": value for key, value in encoded.items()}
 
 
-def _example(model: FewShotModel, pipeline: Compose, size: int) -> tuple[Encoded, Encoded]:
+def _example(model: FewShotModel, pipeline: Pipeline, size: int) -> tuple[Encoded, Encoded]:
     """The inputs of both graphs for a made-up episode with ``size`` shots, or classes."""
     rng = np.random.default_rng(size)
     images, masks = [], []
@@ -87,6 +82,7 @@ def _export(graph: nn.Module, examples: list[Encoded], path: Path) -> None:
         input_names=list(first),
         output_names=list(graph(first)),
         dynamic_shapes={"inputs": dynamic},
+        opset_version=OPSET,
         dynamo=True,
         external_data=False,
         verbose=False,
@@ -115,14 +111,10 @@ def export_onnx(cfg: Config, checkpoint: PathLike | None, out_dir: PathLike) -> 
     """
     if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise FewShotError("Export needs the `onnx` extra: onnx, onnxruntime and onnxscript")
-    check_settings(cfg)
-    with DefaultScope.overwrite_default_scope(SCOPE):
-        model = MODELS.build(model_config(cfg))
-        pipeline = Compose(cfg.test_dataloader.dataset.pipeline)
-    if not isinstance(model, FewShotModel) or not model.cacheable:
-        raise FewShotError(f"{cfg.filename} is stage 1 or transductive, so it has no query side")
-    load_for_inference(model, cfg, checkpoint)
-    model.eval()
+    ready = ReadyModel(cfg, checkpoint, task="export")
+    model, pipeline = ready.model.requires_grad_(False), ready.pipeline
+    if model.protocol().get("transductive"):
+        raise FewShotError(f"{cfg.filename} is transductive, so it has no graph for one query")
     examples = zip(*(_example(model, pipeline, size) for size in (3, 5, 1)), strict=True)
     graphs = {"encode_query.onnx": _EncodeQuery(model), "match.onnx": _Match(model)}
 
@@ -140,7 +132,8 @@ def export_onnx(cfg: Config, checkpoint: PathLike | None, out_dir: PathLike) -> 
                 file.write(Path(scratch, name).read_bytes())
     summary = {
         "version": VERSION,
-        "pipeline": cfg.to_dict()["test_dataloader"]["dataset"]["pipeline"],
+        "pipeline": ready.steps,
+        "opset": OPSET,
         "largest_relative_error": errors,
     }
     if isinstance(model, FewShotSegmentor):

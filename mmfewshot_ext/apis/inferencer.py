@@ -1,6 +1,6 @@
 """What the inferencers share: building a model, and feeding it queries."""
 
-import functools
+import copy
 import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -12,24 +12,16 @@ import cv2
 import numpy as np
 import torch
 from mmengine.config import Config
-from mmengine.dataset import Compose
-from mmengine.registry import DefaultScope
 
-from mmfewshot_ext.datasets.randomness import keeping_random_state
-from mmfewshot_ext.engine import settings
-from mmfewshot_ext.engine.catalog import load_config
-from mmfewshot_ext.engine.weights import load_for_inference
+from mmfewshot_ext.engine.catalog import load_config, with_options
+from mmfewshot_ext.engine.inference import ReadyModel
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.io.files import PathLike
 from mmfewshot_ext.io.images import ImageLike, describe, read_image
-from mmfewshot_ext.io.support import Support, digest
-from mmfewshot_ext.registry import MODELS, SCOPE
+from mmfewshot_ext.io.support import Support
 from mmfewshot_ext.structures import Encoded
 
 PREVIEW_SIDE = 1024
-
-# Options that say where weights came from, how they were trained, or how scores are cut.
-NOT_IN_FINGERPRINT = ("pretrained", "init_cfg", "frozen", "num_shots", "threshold", "_scope_")
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -82,45 +74,30 @@ class FewShotInferencer:
         cfg_options: Mapping[str, Any] | None = None,
     ):
         self.device = _device(device)
-        with keeping_random_state(), DefaultScope.overwrite_default_scope(SCOPE):
-            if isinstance(model, Config):
-                cfg = Config(model.to_dict(), filename=model.filename)
-                cfg.merge_from_dict(dict(cfg_options or {}))
-            else:
-                cfg = load_config(model or self.default_model, cfg_options)
-            settings.check_settings(cfg)
-            self.name = Path(cfg.filename or "the given config").stem
-            config = settings.model_config(cfg) if "model" in cfg else {"type": "None"}
-            kind = MODELS.get(config["type"]) if isinstance(config["type"], str) else config["type"]
-            if not (isinstance(kind, type) and issubclass(kind, self.model_type)):
-                raise FewShotError(f"{self.name} is not a model for few-shot {self.task}")
-            if config.get("transductive"):
-                raise FewShotError(
-                    f"{self.name} is transductive: a query's label would depend on the other "
-                    "queries. Add --cfg-options transductive=False"
-                )
-            config = settings.with_settings(config, MODELS, {"recognise_base_classes": True})
-            steps = cfg.test_dataloader.dataset.pipeline
-            self._options = _identifying({"model": config, "pipeline": steps})
-            self.pipeline = Compose(steps)
-            self.model = MODELS.build(config)
-            checkpoint = load_for_inference(self.model, cfg, weights)
-        self.model.to(self.device).eval()
-        files = cfg.filename, weights, checkpoint and checkpoint.path
-        self.sources = tuple(Path(file) for file in files if file)
+        if isinstance(model, Config):
+            cfg = with_options(copy.deepcopy(model), cfg_options)
+        else:
+            cfg = load_config(model or self.default_model, cfg_options)
+        self._ready = ReadyModel(cfg, weights, self.model_type, self.task)
+        self._ready.move_to(self.device)
+        self.name, self.sources = self._ready.name, self._ready.sources
+        self.model, self.pipeline = self._ready.model, self._ready.pipeline
+        if self.model.protocol().get("transductive"):
+            raise FewShotError(
+                f"{self.name} is transductive: a query's label would depend on the other "
+                "queries. Add --cfg-options transductive=False"
+            )
 
-    @functools.cached_property
+    @property
     def fingerprint(self) -> str:
         """Equal for models that encode a support alike, on any machine and device."""
-        # A ViT's positions are resampled as they load, and processors round that differently.
-        state = {k: v for k, v in self.model.state_dict().items() if not k.endswith("pos_embed")}
-        return digest(state, self._options)
+        return self._ready.fingerprint
 
     def load_support(self, support: Support | PathLike) -> Support:
         """A support, or one that ``Support.save`` wrote, if this model encoded it."""
         name = describe(support, "The support")
         support = support if isinstance(support, Support) else Support.load(support)
-        if support.fingerprint != self.fingerprint:
+        if not self._ready.has_fingerprint(support.fingerprint):
             other = support.model if support.model != self.name else "other weights or options"
             raise FewShotError(
                 f"{name} was encoded by another model ({other}): encode it again with {self.name}"
@@ -177,13 +154,6 @@ def _device(name: str | torch.device | None) -> torch.device:
     except (RuntimeError, AssertionError, ImportError) as error:
         raise FewShotError(f"Cannot use the device {name}: {str(error).splitlines()[0]}") from error
     return device
-
-
-def _identifying(config: Any) -> Any:
-    if isinstance(config, Mapping):
-        keys = [k for k in config if k not in NOT_IN_FINGERPRINT and "loss" not in str(k)]
-        return {key: _identifying(config[key]) for key in keys if config[key] is not None}
-    return [_identifying(item) for item in config] if isinstance(config, list | tuple) else config
 
 
 def _preview(image: np.ndarray) -> np.ndarray:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from mmfewshot_ext.errors import FewShotError, some_of
 from mmfewshot_ext.io.annotations import Annotations, Classes
@@ -14,6 +13,7 @@ from mmfewshot_ext.io.images import ImageLike, describe, read_image
 from mmfewshot_ext.io.inputs import Annotation, Images, find_images, pair_masks
 from mmfewshot_ext.io.shapes import from_boxes
 from mmfewshot_ext.io.support import Support
+from mmfewshot_ext.models.base import Entry
 from mmfewshot_ext.models.segmentors.base import FewShotSegmentor
 from mmfewshot_ext.registry import INFERENCERS
 from mmfewshot_ext.structures import Encoded
@@ -68,7 +68,7 @@ class FewShotSegInferencer(FewShotInferencer):
         paired = pair_masks(found, masks)
         annotations = Annotations(paired, classes)
         shots = [self._shots(image, annotations, index) for index, image in enumerate(found)]
-        encoded = {}
+        by_class = {}
         for label, name in annotations.classes.items():
             if not any(each.get(label) for each in shots):
                 small = [annotations.sources[i] for i, each in enumerate(shots) if label in each]
@@ -77,7 +77,8 @@ class FewShotSegInferencer(FewShotInferencer):
                     "see: crop the image closer to it"
                 )
             own = [each[label if label in each else None] for each in shots]
-            encoded[label] = self.model.merge_shots([shot for shot in own if shot])
+            by_class[label] = [shot for shot in own if shot]
+        encoded = self.model.merge_classes(by_class)
         files = [getattr(mask, "source", mask) for mask in paired]
         return self._support(annotations.classes, encoded, [*found, *files])
 
@@ -91,14 +92,23 @@ class FewShotSegInferencer(FewShotInferencer):
         name = describe(source, f"images[{index}]")
         image, masks = read_image(source, name=name), {}
         for label, mask in annotations.read(index, (image.shape[0], image.shape[1]), name):
-            loaded = self.pipeline({"img": image, "gt_seg_map": mask, "seg_fields": ["gt_seg_map"]})
+            loaded = self.pipeline({"img": image, "gt_seg_map": mask})
             masks[label] = loaded["gt_seg_map"]
         batch = torch.from_numpy(np.stack(list(masks.values()))).to(self.device)
         encoded = self.model.encode_shots(self.model.prepare([loaded["img"]]), batch)
         return {
-            label: shot if label is None or (mask.eq(1).any() and shot.get("area", 1) > 0) else {}
+            label: shot
+            if label is None or (mask.eq(1).any() and self.model.shows_class(shot))
+            else {}
             for label, mask, shot in zip(masks, batch, encoded, strict=True)
         }
+
+    def notes(self, support: Support) -> list[str]:
+        """What the model has to tell the user about the classes of a support, a line each."""
+        remarks = {
+            label: self.model.describe_support(each) for label, each in support.encoded.items()
+        }
+        return [f"{support.classes[label]} {text}" for label, text in remarks.items() if text]
 
     def __call__(
         self,
@@ -183,17 +193,9 @@ class FewShotSegInferencer(FewShotInferencer):
         """A pixel goes to the class of the largest positive margin, or of the first name."""
         if query.error:
             return Segmentation(query.name, error=query.error)
-        labels = torch.zeros(query.loaded["ori_shape"], dtype=torch.uint8, device=self.device)
-        best: Tensor | None = None
-        confidences = dict.fromkeys(classes.values(), 0.0)
-        for label in sorted(classes, key=classes.__getitem__):
-            outputs = self.model.compare([supports[label]], features)
-            confidence = outputs["confidence"][0]
-            self._check_finite(query.name, confidence)
-            confidences[classes[label]] = confidence.item()
-            if confidence >= threshold:
-                margin = self.model.margin(outputs["logits"][0], query.loaded)
-                labels.masked_fill_(margin > (0 if best is None else best), label)
-                best = margin.clamp_(min=0) if best is None else best.clamp_(min=margin)
-                del margin  # before the next one is made
-        return Segmentation(query.name, labels.cpu().numpy(), confidences, query.preview)
+        by_name = {label: supports[label] for label in sorted(classes, key=classes.__getitem__)}
+        sample = self.model.predict(by_name, Entry(query.loaded, features), threshold)
+        confidences = {name: sample.confidences[label] for label, name in classes.items()}
+        self._check_finite(query.name, torch.tensor(list(confidences.values())))
+        labels = sample.pred_sem_seg.data[0].cpu().numpy()
+        return Segmentation(query.name, labels, confidences, query.preview)

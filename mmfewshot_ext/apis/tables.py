@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import mean
+from statistics import mean, stdev
 from typing import Any
 
 from tabulate import tabulate
@@ -17,36 +17,38 @@ RESULTS, RECORDS, EPISODES = "results.json", "records.json", "episodes.json"
 
 @dataclass(frozen=True)
 class Cell:
-    """The finished test of one config, at one number of shots, on one fold if it has folds."""
+    """The finished test of one config, at one number of shots, on one fold if it has folds.
+
+    ``seed`` is that of its training, or ``None`` for a model that is not trained.
+    """
 
     config: str
     shots: int
     fold: int | None
+    seed: int | None
     folder: Path
 
 
 def write_tables(cells: Sequence[Cell], out_dir: Path) -> str:
     """Write ``table.md``, ``table.csv`` and ``table.tex``, and return the first.
 
-    A row's difference is against the first row above it that was tested on the same episodes.
+    A row is the mean over folds and seeds. Its difference is against the first row above it that
+    was tested on the same episodes.
     """
-    groups: dict[tuple[int, str], list[Cell]] = {}
+    groups: dict[tuple[int, str], dict[int | None, list[Cell]]] = {}
     for cell in sorted(cells, key=lambda cell: cell.shots):
-        groups.setdefault((cell.shots, cell.config), []).append(cell)
+        groups.setdefault((cell.shots, cell.config), {}).setdefault(cell.seed, []).append(cell)
     rows = []
-    baselines: dict[tuple, list[Cell]] = {}
-    for group in groups.values():
-        results = [read_json(cell.folder / RESULTS) for cell in group]
-        row = {"Config": group[0].config, "Dataset": results[0]["dataset"], "Shots": group[0].shots}
-        row |= _scores(group, results)
-        episodes = (row["Dataset"], *((cell.folder / EPISODES).read_bytes() for cell in group))
-        baseline = baselines.setdefault(episodes, group)
-        if baseline is not group:
-            records = ([read_json(c.folder / RECORDS) for c in side] for side in (baseline, group))
-            row["Difference (95 % interval)"] = "{:+.2f} ({:+.2f} to {:+.2f})".format(
-                *paired_difference(*records)
-            )
-            row["Against"] = baseline[0].config
+    baselines: dict[tuple, list[list[Cell]]] = {}
+    for (shots, config), by_seed in groups.items():
+        runs = list(by_seed.values())
+        row = {"Config": config, "Dataset": read_json(runs[0][0].folder / RESULTS)["dataset"]}
+        row |= {"Shots": shots, **_mean_scores(runs)}
+        episodes = (row["Dataset"], *((cell.folder / EPISODES).read_bytes() for cell in runs[0]))
+        baseline = baselines.setdefault(episodes, runs)
+        if baseline is not runs:
+            row["Difference (95 % interval)"] = _difference(baseline, runs)
+            row["Against"] = baseline[0][0].config
         rows.append(row)
 
     headers = list(dict.fromkeys(key for row in rows for key in row))
@@ -59,20 +61,46 @@ def write_tables(cells: Sequence[Cell], out_dir: Path) -> str:
     return markdown
 
 
-def _scores(group: Sequence[Cell], results: Sequence[dict]) -> dict[str, Any]:
+def _difference(*sides: list[list[Cell]]) -> str:
+    """Two trainings of one config can differ by more than two configs do. So an interval that
+    leaves out the luck of training would mislead, and none is given."""
+    records = (
+        [[read_json(cell.folder / RECORDS) for cell in run] for run in side] for side in sides
+    )
+    difference, low, high = paired_difference(*records)
+    if any(len(side) == 1 and side[0][0].seed is not None for side in sides):
+        return f"{difference:+.2f} (no interval from one seed)"
+    return f"{difference:+.2f} ({low:+.2f} to {high:+.2f})"
+
+
+def _mean_scores(runs: list[list[Cell]]) -> dict[str, Any]:
+    each = [_scores(run) for run in runs]
+    row = {
+        key: round(mean(scores[key] for scores in each), 2) if isinstance(value, float) else value
+        for key, value in each[0].items()
+    }
+    if len(runs) > 1:
+        main = [scores.get("mIoU", scores.get("Accuracy", 0)) for scores in each]
+        row.pop("95 % interval", None)  # which is that of one trained model
+        row |= {"Seeds": len(runs), "Deviation between seeds": round(stdev(main), 2)}
+    return row
+
+
+def _scores(run: Sequence[Cell]) -> dict[str, Any]:
+    results = [read_json(cell.folder / RESULTS) for cell in run]
     if "accuracy" in results[0]:
         (result,) = results
         return {
             "Ways": result["num_ways"],
             "Transductive": "yes" if result["transductive"] else "no",
-            "Accuracy": round(result["accuracy"], 2),
-            "95 % interval": round(result.get("accuracy_ci95", float("nan")), 2),
+            "Accuracy": result["accuracy"],
+            "95 % interval": result.get("accuracy_ci95", float("nan")),
         }
-    folds = zip(group, results, strict=True)
-    row = {f"Fold {cell.fold}": round(r["mIoU"], 2) for cell, r in folds if cell.fold is not None}
-    for key in ("mIoU", "FB-IoU", "mIoU_novel", "mIoU_base", "mIoU_all"):
+    folds = zip(run, results, strict=True)
+    row = {f"Fold {cell.fold}": r["mIoU"] for cell, r in folds if cell.fold is not None}
+    for key in ("mIoU", "FB-IoU", "mIoU_novel", "mIoU_base", "mIoU_all", "mIoU_wrong_support"):
         if key in results[0]:
-            row[key] = round(mean(result[key] for result in results), 2)
+            row[key] = mean(result[key] for result in results)
     return row
 
 

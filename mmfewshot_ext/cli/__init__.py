@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from mmfewshot_ext import __version__
-from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.errors import FewShotError, one_line
 
 COMMANDS = ("segment", "classify", "train", "test", "cross-validate", "convert", "export", "browse")
 
@@ -25,19 +25,30 @@ def main(argv: Sequence[str] | None = None) -> int:
         summary = (module.__doc__ or "").splitlines()[0]
         command = commands.add_parser(name, help=summary, description=module.__doc__)
         module.add_arguments(command)
+        command.add_argument(
+            "--traceback", action="store_true", help="show where an error arose, not only its line"
+        )
         command.set_defaults(run=module.run)
     args = parser.parse_args(argv)
     try:
         return args.run(args) or 0
-    except (FewShotError, OSError, TypeError) as error:
-        message = str(error).strip()
-        if isinstance(error, TypeError):
-            if "__init__() got an unexpected keyword" not in message:
-                raise
-            message += ": check the config and --cfg-options"
-        if "Original Traceback" in message:  # raised in a data worker
-            message = message.splitlines()[-1].partition(": ")[2]
-        *context, cause = message.splitlines()
+    except KeyboardInterrupt:
+        print("Stopped by Ctrl-C", file=sys.stderr)
+        return 130
+    except Exception as error:
+        if args.traceback:
+            raise
         sys.stdout.flush()
-        print(*context, f"error: {cause}", sep="\n", file=sys.stderr)
+        print(_message(error), file=sys.stderr)
         return 1
+
+
+def _message(error: Exception) -> str:
+    """The last line starts with ``error:``. Only our own errors have lines before it."""
+    if isinstance(error, FewShotError) and "Original Traceback" not in str(error):
+        *context, cause = str(error).strip().splitlines()
+        return "\n".join([*context, f"error: {cause}"])
+    if isinstance(error, OSError):
+        return f"error: {error}"
+    hint = "" if isinstance(error, FewShotError) else " (add --traceback to see where)"
+    return f"error: {one_line(error)}{hint}"

@@ -15,22 +15,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mmengine.registry import init_default_scope
-
     from mmfewshot_ext.engine.catalog import load_config
-    from mmfewshot_ext.engine.settings import build_dataset, check_settings
+    from mmfewshot_ext.engine.checked_config import checked_config
+    from mmfewshot_ext.engine.settings import build_dataset, is_stage_1
     from mmfewshot_ext.visualization.drawing import write_picture
     from mmfewshot_ext.visualization.episodes import draw_label_maps, draw_training_episode
 
     cfg = load_config(args.config, args.cfg_options)
-    check_settings(cfg)
+    checked_config(cfg)
     if not cfg.get("train_dataloader"):
         raise FewShotError(f"{cfg.filename} has no training data")
-    init_default_scope(cfg.default_scope)
     dataset = build_dataset(cfg, cfg.train_dataloader.dataset, testing=False)
     for index in range(args.count):
         sample = dataset[cfg.randomness.seed or 0, index]
-        if "data_samples" in sample:  # stage 1
+        if is_stage_1(cfg):
             labels = sample["data_samples"].gt_sem_seg.data[0].numpy()
             picture = draw_label_maps(sample["inputs"].permute(1, 2, 0).numpy(), {"labels": labels})
         else:

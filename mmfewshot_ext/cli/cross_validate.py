@@ -17,6 +17,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--train-shots", type=int, help="train once with so many shots, not once for each --shots"
     )
+    parser.add_argument(
+        "--seeds",
+        type=int,
+        default=1,
+        metavar="N",
+        help="train each model N times; from 2, differences between them get an interval",
+    )
     parser.add_argument("--gpus", type=int, default=1, help="processes for each run")
     parser.add_argument("--slurm-partition", help="submit each run with srun")
     parser.add_argument("--amp", action="store_true", help="train with mixed precision")
@@ -43,6 +50,7 @@ def run(args: argparse.Namespace) -> None:
         args.gpus,
         args.slurm_partition,
         args.amp,
+        args.seeds,
     )
     shots = [args.cfg_options["num_shots"]] if "num_shots" in args.cfg_options else args.shots
     print(write_tables(plan.run(args.configs, args.folds, shots), args.work_dir))

@@ -4,6 +4,8 @@ import argparse
 import os
 from typing import TYPE_CHECKING, Any
 
+from mmfewshot_ext.errors import FewShotError
+
 if TYPE_CHECKING:
     from mmengine.config import Config
 
@@ -53,18 +55,20 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run_config(args: argparse.Namespace, stage_1: bool = False) -> "Config":
-    from mmfewshot_ext.engine.catalog import default_work_dir, load_config, stage_1_config
+    from mmfewshot_ext.engine.catalog import default_work_dir, load_config
+    from mmfewshot_ext.engine.stage_1 import load_stage_1
 
     os.environ.setdefault("LOCAL_RANK", str(args.local_rank))
-    cfg = load_config(args.config, args.cfg_options)
-    if stage_1:
-        cfg = stage_1_config(cfg, args.cfg_options)
+    cfg = (load_stage_1 if stage_1 else load_config)(args.config, args.cfg_options)
     cfg.launcher = args.launcher
     cfg.work_dir = args.work_dir or cfg.get("work_dir") or default_work_dir(cfg)
     return cfg
 
 
 def build_runner(cfg: "Config") -> "FewShotRunner":
-    from mmfewshot_ext.registry import RUNNERS
+    from mmfewshot_ext.registry import RUNNERS, component_class
 
-    return RUNNERS.get(cfg.get("runner_type", "FewShotRunner")).from_cfg(cfg)
+    runner = component_class({"type": cfg.get("runner_type", "FewShotRunner")}, RUNNERS)
+    if runner is None:
+        raise FewShotError(f"runner_type is {cfg.runner_type}, which is not a known runner")
+    return runner.from_cfg(cfg)

@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from mmfewshot_ext.errors import FewShotError
+
 from .options import add_checkpoint, add_run_arguments, build_runner, run_config
 
 
@@ -18,21 +20,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from tabulate import tabulate
 
-    from mmfewshot_ext.io.files import write_json
+    from mmfewshot_ext.io.files import check_replaceable, check_writable, write_json
     from mmfewshot_ext.io.inputs import check_outputs
 
     cfg = run_config(args)
     inputs = [args.checkpoint, cfg.filename, cfg.get("episode_file")]
     if args.checkpoint and Path(args.checkpoint).is_dir():
         inputs += Path(args.checkpoint).glob("*.pth")
-    check_outputs(filter(None, [args.out]), inputs)
+    check_outputs(filter(None, [args.out, cfg.get("save_episodes")]), inputs)
+    if args.out:
+        check_replaceable(args.out, "the results of a test", _read_results)
+        check_writable(args.out)
+    if not cfg.get("test_dataloader"):
+        raise FewShotError(f"{cfg.filename} has no test_dataloader, so there is nothing to test on")
+    cfg.resume, cfg.load_from = False, args.checkpoint or cfg.get("load_from")
     if args.amp:
         cfg.test_cfg.fp16 = True
     if args.show or args.show_dir:
         pictures = dict(out_dir=args.show_dir, show=args.show, wait_time=args.wait_time)
-        cfg.default_hooks.visualization.update(pictures)
+        hook = cfg.default_hooks.get("visualization") or {}
+        if "EpisodeVisualizationHook" not in str(hook.get("type")):
+            hook = dict(type="mmfewshot_ext.EpisodeVisualizationHook")
+        cfg.default_hooks.visualization = {**hook, **pictures}
     runner = build_runner(cfg)
-    results = runner.test(args.checkpoint)
+    results = runner.test()
     if runner.rank:
         return
     write_json(Path(runner.log_dir, "results.json"), results)
@@ -48,3 +59,11 @@ def run(args: argparse.Namespace) -> None:
         print(f"mIoU: {results['mIoU']:.1f}")
     if args.show_dir:
         print(f"Pictures: {args.show_dir}")
+
+
+def _read_results(path: Path) -> None:
+    from mmfewshot_ext.io.files import read_json
+
+    results = read_json(path)
+    if not (isinstance(results, dict) and {"dataset", "mIoU", "accuracy/top1"} & set(results)):
+        raise FewShotError(f"{path} holds no scores")

@@ -2,6 +2,8 @@
 
 import argparse
 
+from mmfewshot_ext.errors import FewShotError
+
 from .options import add_run_arguments, build_runner, run_config
 
 
@@ -29,7 +31,12 @@ def run(args: argparse.Namespace) -> None:
     cfg = run_config(args, args.stage_1)
     if args.no_validate:
         cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = None
+    if not cfg.get("train_dataloader"):
+        raise FewShotError(f"{cfg.filename} has nothing to train: test it as it is")
     if args.amp and cfg.get("optim_wrapper"):
+        kind = cfg.optim_wrapper.get("type", "OptimWrapper")
+        if kind not in ("OptimWrapper", "AmpOptimWrapper"):
+            raise FewShotError(f"--amp would replace optim_wrapper.type, which is {kind}")
         cfg.optim_wrapper.type = "AmpOptimWrapper"
     if args.auto_scale_lr:
         cfg.merge_from_dict({"auto_scale_lr.enable": True})
@@ -40,6 +47,4 @@ def run(args: argparse.Namespace) -> None:
     runner = build_runner(cfg)
     runner.train()
     if runner.rank == 0:
-        if base := runner.provenance.details.get("base_checkpoint"):
-            print(f"Base learner: {base}")
         print(f"Checkpoint: {latest_checkpoint(runner.work_dir)}")

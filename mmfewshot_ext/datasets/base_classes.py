@@ -1,19 +1,22 @@
 """Stage 1's data: ordinary semantic segmentation of the base classes."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from mmengine.dataset import Compose, pseudo_collate
+from mmengine.dataset import pseudo_collate
 from mmengine.structures import PixelData
 from mmseg.structures import SegDataSample
 from torch.utils.data import Dataset
 
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.registry import DATASETS
-from mmfewshot_ext.structures import Provenance
+from mmfewshot_ext.structures import IGNORE, Provenance
 
+from .content import content_digest
+from .pipeline import Pipeline
 from .randomness import AUGMENTATION, cycled, seeded
 from .readers import SegReader
 
@@ -28,17 +31,38 @@ class BaseClassDataset(Dataset):
 
     collate = staticmethod(pseudo_collate)
 
-    def __init__(self, reader: SegReader, split: str, pipeline: Sequence[dict] = ()):
-        self.reader = reader
-        self.pipeline = Compose(pipeline)
-        self.images = list(
-            reader.areas("train" if split == "train" else "val")
-        )  # checks the labels
+    def __init__(self, reader: SegReader | dict, split: str, pipeline: Sequence[dict] = ()):
+        self.reader: SegReader = DATASETS.build(reader) if isinstance(reader, dict) else reader
+        self.pipeline = Pipeline(pipeline, "mmseg", testing=split != "train")
+        areas = self.reader.areas("train" if split == "train" else "val")
+        self.images = list(areas)
         if not self.images:
-            raise FewShotError(f"There are no {split} images in {reader.data_root}")
-        names, details = reader.names(reader.base_ids), {"trained_images": len(self.images)}
-        self.provenance = Provenance(reader.name, reader.fold, names, details=details)
-        self.metainfo = {"classes": ["background", *self.provenance.classes]}
+            raise FewShotError(f"There are no {split} images in {self.reader.data_root}")
+        if all(set(self.reader.base_ids).isdisjoint(shown) for shown in areas.values()):
+            raise FewShotError(
+                f"No {split} image in {self.reader.data_root} shows a base class, so stage 1 has "
+                "nothing to learn. The base classes are those that are not in novel_classes"
+            )
+        self.class_names = self.reader.names(self.reader.base_ids)
+        palette = np.random.default_rng(0).integers(32, 256, (len(self.class_names), 3))
+        self.metainfo = {
+            "classes": ["background", *self.class_names],
+            "palette": [[0, 0, 0], *palette.tolist()],
+        }
+
+    def content(self) -> str:
+        """A digest of the images and labels, which stays when their folder is moved."""
+        return content_digest(self.reader, self.images, self.reader.classes)
+
+    @functools.cached_property
+    def provenance(self) -> Provenance:
+        """What a model trained on this split has seen."""
+        details = {"trained_images": len(self), "trained_data": self.content()}
+        return Provenance(self.reader.name, self.reader.fold, self.class_names, details=details)
+
+    def count_targets(self, batch: dict[str, Any]) -> int:
+        """How many pixels the loss of a batch is a mean over."""
+        return sum(int(each.gt_sem_seg.data.ne(IGNORE).sum()) for each in batch["data_samples"])
 
     def __len__(self) -> int:
         return len(self.images)
@@ -50,9 +74,7 @@ class BaseClassDataset(Dataset):
         labels = self.reader.base_labels(labels)
         if isinstance(key, tuple):
             with seeded(AUGMENTATION, *key):
-                loaded = self.pipeline(
-                    dict(img=image, gt_seg_map=labels, seg_fields=["gt_seg_map"])
-                )
+                loaded = self.pipeline({"img": image, "gt_seg_map": labels})
             labels, meta = loaded["gt_seg_map"], {}
         else:
             loaded = self.pipeline({"img": image})

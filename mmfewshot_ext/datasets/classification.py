@@ -5,24 +5,27 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from mmengine.dataset import Compose
+import torch
 
 from mmfewshot_ext.errors import FewShotError, some_of
 from mmfewshot_ext.registry import DATASETS
-from mmfewshot_ext.structures import Episode, Item
+from mmfewshot_ext.structures import Episode, Item, stack_images
 
+from .content import content_digest
 from .episodes import EpisodeDataset
 from .image_store import ImageStore
+from .pipeline import Pipeline
 from .readers import ClsReader
 
 
-def _decode(reader: ClsReader, pipeline: Compose, image: str) -> np.ndarray:
+def _decode(reader: ClsReader, pipeline: Pipeline, image: str) -> np.ndarray:
     return pipeline({"img": reader.image(image)})["img"]
 
 
 @DATASETS.register_module()
 class ClsEpisodeDataset(EpisodeDataset):
-    """``pipeline`` brings images to one size, with nothing random: training keeps its results.
+    """``pipeline`` brings images to one size. Training keeps what its first steps make of each
+    image, as far as they resize or crop it with nothing random.
 
     Args:
         num_ways: Classes in an episode.
@@ -34,6 +37,7 @@ class ClsEpisodeDataset(EpisodeDataset):
     """
 
     reader: ClsReader
+    toolbox = "mmpretrain"
 
     def __init__(
         self,
@@ -48,8 +52,12 @@ class ClsEpisodeDataset(EpisodeDataset):
         default_queries = train_queries[options.get("num_shots", 1) > 1] if training else 15
         self.num_ways = (training and train_ways) or num_ways
         self.num_queries = num_queries or default_queries
-        self.augmentation = Compose(augmentation)
+        if augmentation and not training:
+            raise FewShotError(f"augmentation is for training, not the {options['split']} dataset")
         super().__init__(**options)
+        self.augmentation = Pipeline(augmentation, self.toolbox)
+        if training:
+            self.augmentation.steps[:0] = self.pipeline.take_random_steps()
         members = self.sampler.members
         if len(members) < self.num_ways and not self.episode_file:
             raise FewShotError(
@@ -80,9 +88,19 @@ class ClsEpisodeDataset(EpisodeDataset):
         arrays = {}
         for role, items in (("support", episode.supports), ("query", episode.queries)):
             images = [self.augmentation({"img": self.store[i.image]})["img"] for i in items]
-            arrays[f"{role}_images"] = np.stack(images)
+            arrays[f"{role}_images"] = stack_images(images)
             arrays[f"{role}_labels"] = np.array(episode.labels(items))
         return arrays
+
+    def add_truth(self, episode: Episode, queries: Sequence[dict], samples: Sequence[Any]) -> None:
+        labels = torch.tensor(episode.labels(episode.queries))[:, None]
+        for sample, label in zip(samples, labels.unbind(), strict=True):
+            sample.gt_label = label
+
+    def content(self) -> str:
+        members = {self.class_names[c]: images for c, images in self.sampler.members.items()}
+        images = [image for each in members.values() for image in each]
+        return content_digest(self.reader, images, members)
 
     def stored_problem(self, episode: Episode) -> str | None:
         if len(episode.class_ids) < 2:

@@ -1,18 +1,21 @@
 """What the episode datasets of both tasks share."""
 
+import functools
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
-from mmengine.dataset import Compose
+import numpy as np
 from mmengine.logging import print_log
 from torch.utils.data import Dataset, default_collate
 
 from mmfewshot_ext.errors import FewShotError, some_of
+from mmfewshot_ext.registry import DATASETS
 from mmfewshot_ext.structures import Episode, Item, Provenance
 
 from .episode_file import read_episodes
+from .pipeline import Pipeline
 from .randomness import AUGMENTATION, seeded
 from .readers import Reader
 from .sampler import EpisodeSampler
@@ -25,7 +28,7 @@ class EpisodeDataset(Dataset, ABC):
     epoch. Tests call :meth:`test_episodes` and :meth:`load`.
 
     Args:
-        reader: The dataset on disk.
+        reader: The dataset on disk, or its config.
         split: ``"train"``, ``"val"`` or ``"test"``.
         pipeline: Transforms for each image.
         num_shots: Supports for each class.
@@ -36,11 +39,11 @@ class EpisodeDataset(Dataset, ABC):
         store_gb: Memory for decoded training images, which a process shares with its workers.
     """
 
-    collate = staticmethod(default_collate)
+    toolbox: ClassVar[str]  # whose transforms a pipeline's names mean
 
     def __init__(
         self,
-        reader: Reader,
+        reader: Reader | dict,
         split: str,
         pipeline: Sequence[dict] = (),
         num_shots: int = 1,
@@ -50,18 +53,21 @@ class EpisodeDataset(Dataset, ABC):
         episode_file: str | None = None,
         store_gb: float = 4.0,
     ):
-        self.reader = reader
+        self.reader = DATASETS.build(reader) if isinstance(reader, dict) else reader
         self.split = split
-        self.pipeline = Compose(pipeline)
+        self.pipeline = Pipeline(pipeline, self.toolbox, testing=split != "train")
         self.num_shots = num_shots
         self.num_episodes = num_episodes
         self.num_seeds = num_seeds
         self.episode_file = episode_file
         self.store_bytes = int(store_gb * 2**30) if split == "train" else 0
         self.class_names, members = self.index()
+        if not members:
+            raise FewShotError(f"{self.reader} has no classes for the {split} split")
         self.skipped_classes: list[str] = []
         if not episode_file:
             members = self._without_rare(members, skip_rare_classes)
+        self._class_indices = {class_id: i for i, class_id in enumerate(self.class_names)}
         self.sampler = EpisodeSampler(members, num_shots)
 
     @abstractmethod
@@ -92,6 +98,22 @@ class EpisodeDataset(Dataset, ABC):
     def protocol(self) -> dict[str, Any]:
         """The task's own settings that must be stated with its scores."""
 
+    @abstractmethod
+    def add_truth(self, episode: Episode, queries: Sequence[dict], samples: Sequence[Any]) -> None:
+        """Give each query's data sample its ground truth, under OpenMMLab's usual name."""
+
+    @abstractmethod
+    def content(self) -> str:
+        """A digest of this split's images and labels, which stays when their folder is moved."""
+
+    def collate(self, episodes: Sequence[dict[str, Any]]) -> dict[str, Any]:
+        """A batch of training episodes."""
+        return default_collate(list(episodes))
+
+    def count_targets(self, batch: dict[str, Any]) -> int:
+        """How many queries, or pixels of queries, the loss of a batch is a mean over."""
+        return batch["query_labels"].numel()
+
     def training_rules(self) -> dict[str, Any]:
         """The settings of training that must be stated with a model's scores."""
         return {}
@@ -100,18 +122,21 @@ class EpisodeDataset(Dataset, ABC):
         return len(self.sampler.places)
 
     def __getitem__(self, key: tuple[int, int]) -> dict[str, Any]:
+        episode = self.episode(*key)
+        indices = [self._class_indices[class_id] for class_id in episode.class_ids]
         with seeded(AUGMENTATION, *key):
-            return self.load_episode(self.episode(*key))
+            return dict(self.load_episode(episode), class_indices=np.array(indices))
 
     @property
     def metainfo(self) -> dict[str, Any]:
         return {"class_names": dict(self.class_names)}
 
-    @property
+    @functools.cached_property
     def provenance(self) -> Provenance:
         """What a model trained on this split has seen."""
         names = list(self.class_names.values())
-        details = {"trained_images": len(self), **self.training_rules()}
+        details: dict[str, Any] = {"trained_images": len(self), "trained_data": self.content()}
+        details |= self.training_rules()
         return Provenance(self.reader.name, self.reader.fold, names, self.num_shots, details)
 
     def test_episodes(self) -> list[Episode]:

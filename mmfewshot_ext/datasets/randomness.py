@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-EPISODE, ORDER, AUGMENTATION, STEP = range(4)  # independent streams
+EPISODE, ORDER, AUGMENTATION, STEP, CONTROL = range(5)  # independent streams
 
 
 def generator(stream: int, *keys: int) -> np.random.Generator:

@@ -6,12 +6,18 @@ from typing import Any
 
 import cv2
 import numpy as np
+import torch
+from mmengine.structures import PixelData
 
+from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.registry import DATASETS
-from mmfewshot_ext.structures import Episode, Item
+from mmfewshot_ext.structures import IGNORE, Episode, Item
 
+from .content import content_digest
 from .episodes import EpisodeDataset
 from .image_store import ImageStore
+from .pipeline import pad_to_largest
+from .randomness import CONTROL, generator
 from .readers import SegReader
 
 
@@ -44,6 +50,7 @@ class SegEpisodeDataset(EpisodeDataset):
     """
 
     reader: SegReader
+    toolbox = "mmseg"
 
     def __init__(
         self,
@@ -69,11 +76,13 @@ class SegEpisodeDataset(EpisodeDataset):
         class_ids = self.reader.base_ids if training else self.reader.novel_ids
         banned = set(self.reader.novel_ids if training and self.drop_novel_images else ())
         members: dict[int, list[str]] = {class_id: [] for class_id in class_ids}
+        self.too_small = 0  # images that show one of the classes, but not enough of any
         for image, areas in self.areas.items():
-            if banned.isdisjoint(areas):
-                for class_id, area in areas.items():
-                    if class_id in members and area >= self.min_pixels:
-                        members[class_id].append(image)
+            shown = [c for c in areas if c in members] if banned.isdisjoint(areas) else []
+            served = [class_id for class_id in shown if areas[class_id] >= self.min_pixels]
+            self.too_small += bool(shown and not served)
+            for class_id in served:
+                members[class_id].append(image)
         return dict(zip(class_ids, self.reader.names(class_ids), strict=True)), members
 
     @property
@@ -97,18 +106,49 @@ class SegEpisodeDataset(EpisodeDataset):
         pixels = self.store[item]
         image, mask = cv2.cvtColor(pixels, cv2.COLOR_BGRA2BGR), cv2.extractChannel(pixels, 3)
         mask = to_boxes(mask) if boxes else mask
-        return self.pipeline({"img": image, "gt_seg_map": mask, "seg_fields": ["gt_seg_map"]})
+        return self.pipeline({"img": image, "gt_seg_map": mask})
 
     def load_episode(self, episode: Episode) -> dict[str, Any]:
         supports = [self._transformed(item, self.box_supports) for item in episode.supports]
         queries = [self._transformed(item, False) for item in episode.queries]
         return {
-            "support_images": np.stack([shot["img"] for shot in supports]),
-            "support_labels": np.stack([shot["gt_seg_map"] for shot in supports]),
-            "query_images": np.stack([query["img"] for query in queries]),
-            "query_labels": np.stack([query["gt_seg_map"] for query in queries]),
-            "base_channels": self.reader.base_ids.index(episode.class_ids[0]) + 1,
+            "support_images": [shot["img"] for shot in supports],
+            "support_labels": [shot["gt_seg_map"] for shot in supports],
+            "query_images": [query["img"] for query in queries],
+            "query_labels": [query["gt_seg_map"] for query in queries],
         }
+
+    def collate(self, episodes: Sequence[dict[str, Any]]) -> dict[str, Any]:
+        """As in mmseg, images of different sizes are padded to the largest, which is ignored."""
+        batch = super().collate([{"class_indices": each["class_indices"]} for each in episodes])
+        for role in ("support", "query"):
+            for key in (f"{role}_images", f"{role}_labels"):
+                arrays = pad_to_largest([array for each in episodes for array in each[key]])
+                batch[key] = torch.from_numpy(arrays).unflatten(0, (len(episodes), -1))
+        return batch
+
+    def count_targets(self, batch: dict[str, Any]) -> int:
+        return int(batch["query_labels"].ne(IGNORE).sum())
+
+    def add_truth(self, episode: Episode, queries: Sequence[dict], samples: Sequence[Any]) -> None:
+        for query, sample in zip(queries, samples, strict=True):
+            sample.gt_sem_seg = PixelData(data=torch.from_numpy(query["truth"])[None])
+
+    def wrong_supports(self, episode: Episode, number: int) -> tuple[Item, ...]:
+        """As many supports of another class, if possible one that the query does not show."""
+        (query,) = episode.queries
+        members = self.sampler.members
+        others = [c for c in members if c != query.class_id and members[c]]
+        if not others:
+            raise FewShotError("A support of the wrong class needs a test with two classes")
+        absent = [class_id for class_id in others if class_id not in self.areas[query.image]]
+        rng = generator(CONTROL, episode.seed, number)
+        class_id = int(rng.choice(absent or others))
+        places = rng.permutation(len(members[class_id]))[: len(episode.supports)]
+        return tuple(Item(class_id, members[class_id][place]) for place in places)
+
+    def content(self) -> str:
+        return content_digest(self.reader, list(self.areas), self.reader.classes)
 
     def stored_problem(self, episode: Episode) -> str | None:
         if len(episode.queries) > 1:
@@ -123,11 +163,16 @@ class SegEpisodeDataset(EpisodeDataset):
     @property
     def metainfo(self) -> dict[str, Any]:
         base_names = self.reader.names(self.reader.base_ids)
-        return dict(super().metainfo, base_names=base_names)
+        return dict(super().metainfo, base_names=base_names, classes=["background", "foreground"])
 
     def training_rules(self) -> dict[str, Any]:
-        return {"trained_min_pixels": self.min_pixels, "drop_novel_images": self.drop_novel_images}
+        return {
+            "trained_min_pixels": self.min_pixels,
+            "drop_novel_images": self.drop_novel_images,
+            "trained_box_supports": self.box_supports,
+        }
 
     def protocol(self) -> dict[str, Any]:
         names = "images", "min_pixels", "box_supports"
-        return {name: getattr(self, name) for name in names}
+        dropped = {"images_under_min_pixels": self.too_small}
+        return {name: getattr(self, name) for name in names} | dropped

@@ -19,13 +19,16 @@ def _pad(array: np.ndarray, size: int, value: int) -> np.ndarray:
 class Letterbox(BaseTransform):
     """BAM's test input: shrink to fit a square, then pad at the right and bottom with black.
 
-    Adds ``ori_shape`` and ``img_shape``, the unpadded part.
+    Adds ``ori_shape``, ``img_shape`` (the unpadded part), and the ``pad_shape`` and
+    ``img_padding_size`` by which mmseg undoes the padding.
 
     Args:
         size: The side of the square.
         multiple: The sides of a resized image are rounded down to a multiple of this.
         enlarge: Also resize images that fit already. BAM leaves them as they are.
     """
+
+    deterministic = True
 
     def __init__(self, size: int, multiple: int = 8, enlarge: bool = False):
         self.size = size
@@ -37,7 +40,8 @@ class Letterbox(BaseTransform):
         if self.enlarge or max(shape) > self.size:
             steps = (side * self.size // max(shape) // self.multiple for side in shape)
             shape = tuple(max(step, 1) * self.multiple for step in steps)
-        results["img_shape"] = shape
+        results.update(img_shape=shape, pad_shape=(self.size, self.size))
+        results["img_padding_size"] = 0, self.size - shape[1], 0, self.size - shape[0]
         results["img"] = _pad(cv2.resize(results["img"], shape[::-1]), self.size, 0)
         if "gt_seg_map" in results:
             mask = cv2.resize(results["gt_seg_map"], shape[::-1], interpolation=cv2.INTER_NEAREST)
@@ -54,13 +58,15 @@ class Stretch(BaseTransform):
         grey: Keep one channel.
     """
 
+    deterministic = True
+
     def __init__(self, size: int, grey: bool = False):
         self.shape = size, size
         self.grey = grey
 
     def transform(self, results: dict) -> dict:
         image = results["img"]
-        results.update(ori_shape=image.shape[:2], img_shape=self.shape)
+        results.update(ori_shape=image.shape[:2], img_shape=self.shape, pad_shape=self.shape)
         if self.grey:
             image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
         # One side may shrink while the other grows, and each way has its own filter.

@@ -1,4 +1,4 @@
-"""The shipped configs and weights, by name."""
+"""Reading configs, and the shipped configs and weights by name."""
 
 import difflib
 from collections.abc import Mapping
@@ -9,13 +9,16 @@ import yaml
 from mmengine.config import Config
 
 import mmfewshot_ext
-from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.errors import FewShotError, one_line
 from mmfewshot_ext.io.files import PathLike
+
+from .config_files import keep_later_length
 
 MIM = Path(mmfewshot_ext.__file__).parent / ".mim"
 
 
 def shipped_configs() -> dict[str, Path]:
+    """The path of each shipped config, by its name."""
     return {path.stem: path.resolve() for path in sorted(MIM.glob("configs/[!_]*/*.py"))}
 
 
@@ -32,32 +35,28 @@ def load_config(name_or_path: PathLike, options: Mapping[str, Any] | None = None
         path = shipped[name]
     if path.suffix not in (".py", ".json", ".yml", ".yaml"):
         raise FewShotError(f"{path} is not a config file")
-    cfg = Config.fromfile(path)
-    cfg.merge_from_dict(dict(options or {}))
+    try:
+        cfg = Config.fromfile(path)
+    except Exception as error:  # a config is a program, so it can fail in any way
+        raise FewShotError(f"Cannot read the config {path}: {one_line(error)}") from error
+    return with_options(cfg, options)
+
+
+def with_options(cfg: Config, options: Mapping[str, Any] | None) -> Config:
+    """Merge ``--cfg-options`` into a config, and return it."""
+    for key, value in (options or {}).items():
+        try:
+            cfg.merge_from_dict({key: value})
+        except (TypeError, KeyError, AttributeError) as error:
+            raise FewShotError(f"Cannot set {key}: {one_line(error)}") from error
+    keep_later_length(cfg, list(options or ()))
     return cfg
 
 
-def stage_1_config(cfg: Config, options: Mapping[str, Any] | None = None) -> Config:
-    """The ``base_config`` of a stage 2 config, on that config's training data.
-
-    ``base_config`` is a file beside stage 2's, any other file, or a shipped name.
-    """
-    if not cfg.get("base_config"):
-        raise FewShotError(f"{cfg.filename} has no stage 1: it names no base_config")
-    beside = Path(cfg.filename).parent / cfg.base_config
-    base = load_config(beside if beside.is_file() else cfg.base_config)
-    usual = dict(base.reader)
-    only_stage_2 = tuple(f"model.{key}" for key in cfg.model if key not in base.model)
-    base.merge_from_dict(
-        {k: v for k, v in (options or {}).items() if not k.startswith(only_stage_2)}
-    )
-    base.pop("train_reader", None)
-    base.reader = dict(cfg.get("train_reader") or cfg.reader)
-    base.data_root = base.reader.pop("data_root", cfg.get("data_root"))
-    base.fold = cfg.get("fold")
-    own = "" if base.reader == usual else f"_for_{Path(cfg.filename).stem}"
-    base.setdefault("work_dir", default_work_dir(base) + own)
-    return base
+def as_in_file(cfg: Config) -> dict[str, Any]:
+    """A config as its file has it, before any options. One with no file is taken as it is."""
+    has_file = cfg.filename and Path(cfg.filename).is_file()
+    return (Config.fromfile(cfg.filename) if has_file else cfg).to_dict()
 
 
 def shipped_weights(cfg: Config) -> Path | None:
@@ -80,5 +79,4 @@ def run_name(cfg: Config, usual: Mapping[str, Any]) -> str:
 
 def default_work_dir(cfg: Config) -> str:
     """``work_dirs/NAME``, marked so that no fold takes another's folder."""
-    usual = {"hold_out": False, **Config.fromfile(cfg.filename).to_dict()}
-    return str(Path("work_dirs", run_name(cfg, usual)))
+    return str(Path("work_dirs", run_name(cfg, {"hold_out": False, **as_in_file(cfg)})))

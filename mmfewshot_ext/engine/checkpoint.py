@@ -13,9 +13,9 @@ import torch
 
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.io.files import PathLike, atomic_write, read_lines
-from mmfewshot_ext.structures import Provenance
+from mmfewshot_ext.structures import UNVERIFIED, Provenance
 
-VERSION = 1
+VERSION = 2
 POINTER = "last_checkpoint"
 
 
@@ -62,37 +62,62 @@ def read_checkpoint(path: PathLike) -> Checkpoint:
     """One of our checkpoints, or the last one of a work folder."""
     if Path(path).is_dir():
         path = latest_checkpoint(path) or Path(path, POINTER)
-    contents = read_tensors(path)
+    return as_checkpoint(Path(path), read_tensors(path))
+
+
+def has_provenance(contents: Mapping[str, Any]) -> bool:
+    """Whether this package wrote the contents of a file."""
     meta = contents.get("meta")
-    if not (isinstance(meta, dict) and "provenance" in meta and "state_dict" in contents):
+    return isinstance(meta, dict) and "provenance" in meta and "state_dict" in contents
+
+
+def as_checkpoint(path: Path, contents: dict[str, Any]) -> Checkpoint:
+    """What was read from ``path``, brought to the current version of the format."""
+    if not has_provenance(contents):
         raise FewShotError(
             f"{path} does not record its dataset, fold and classes. If it holds a paper's "
             "released weights, run `mmfewshot-ext convert` on it"
         )
+    meta = contents["meta"]
     if meta["format_version"] > VERSION:
         raise FewShotError(f"{path} was written by a newer mmfewshot_ext: upgrade to read it")
-    return Checkpoint(Path(path), contents, Provenance(**meta["provenance"]))
+    if meta["format_version"] == 1:  # it knew no epochs, so its schedule is worked out anew
+        contents["message_hub"] = {"runtime_info": contents.get("runtime_info", {})}
+        contents["schedule"] = None
+    provenance = Provenance(**meta["provenance"])
+    provenance.details.setdefault("trained_data", UNVERIFIED)
+    return Checkpoint(path, contents, provenance)
 
 
-def write_checkpoint(path: PathLike, contents: Mapping[str, Any], provenance: Provenance) -> None:
-    meta = dict(contents.get("meta", {}), format_version=VERSION)
-    meta["provenance"] = dataclasses.asdict(provenance)
+def add_provenance(contents: dict[str, Any], provenance: Provenance) -> None:
+    """Make the contents of a file one of our checkpoints."""
+    record = dict(format_version=VERSION, provenance=dataclasses.asdict(provenance))
+    contents["meta"] = {**contents.get("meta", {}), **record}
+
+
+def write_checkpoint(
+    path: PathLike, contents: Mapping[str, Any], provenance: Provenance | None = None
+) -> None:
+    """Write ``contents`` as plain data, with ``provenance`` unless they have theirs already."""
+    contents = dict(contents)
+    if provenance:
+        add_provenance(contents, provenance)
     try:
         with atomic_write(path) as file:
-            torch.save(_plain({**contents, "meta": meta}), file)
+            torch.save(plain(contents), file)
     except (OSError, RuntimeError) as error:  # torch wraps a failed write in the second
         cause = error if isinstance(error, OSError) else error.__context__ or error
         raise FewShotError(f"Cannot write the checkpoint {path}: {cause}") from error
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """Strip the subclasses and NumPy types that ``weights_only`` loading would refuse."""
     if isinstance(value, torch.Tensor):
         return value.detach().cpu()
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     if isinstance(value, Mapping) and not isinstance(value, Counter):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return (list if isinstance(value, list) else tuple)(_plain(item) for item in value)
+        return (list if isinstance(value, list) else tuple)(plain(item) for item in value)
     return value

@@ -1,49 +1,21 @@
-"""Hooks for checkpoints, BatchNorm and pictures."""
+"""Hooks for BatchNorm and pictures."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from mmengine import hooks
 from mmengine.dist import is_main_process
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from mmfewshot_ext.io.files import PARTIAL_SUFFIX, write_text
 from mmfewshot_ext.registry import HOOKS
+from mmfewshot_ext.structures import with_samples
 from mmfewshot_ext.visualization import episodes as pictures
 from mmfewshot_ext.visualization.drawing import write_picture
 
-from .checkpoint import POINTER
-
-
-@HOOKS.register_module()
-class CheckpointHook(hooks.CheckpointHook):
-    """mmengine's hook, but an old checkpoint goes only once the new one is whole."""
-
-    def before_train(self, runner: Any) -> None:
-        super().before_train(runner)
-        if is_main_process():
-            for leftover in Path(self.out_dir).glob(f".*{PARTIAL_SUFFIX}"):
-                leftover.unlink(missing_ok=True)
-
-    def _save_checkpoint_with_step(self, runner: Any, step: int, meta: dict) -> None:
-        steps = [*(s for s in runner.message_hub.get_info("keep_ckpt_ids", []) if s != step), step]
-        kept = steps[-self.max_keep_ckpts :] if self.max_keep_ckpts > 0 else steps
-        runner.message_hub.update_info("keep_ckpt_ids", kept)
-        name = self.filename_tmpl.format(step)
-        self.last_ckpt = str(Path(self.out_dir, name).absolute())
-        runner.save_checkpoint(
-            self.out_dir,
-            name,
-            save_optimizer=self.save_optimizer,
-            save_param_scheduler=self.save_param_scheduler,
-            meta=meta,
-        )
-        if is_main_process():
-            write_text(Path(runner.work_dir, POINTER), self.last_ckpt)
-            for old in set(steps) - set(kept):
-                Path(self.out_dir, self.filename_tmpl.format(old)).unlink(missing_ok=True)
+from .parallel import share_statistics
+from .test_loop import EpisodeTestLoop
 
 
 @HOOKS.register_module()
@@ -58,9 +30,13 @@ class FreezeNormHook(hooks.Hook):
 
     def __init__(self, begin: float = 0.8):
         self.begin = begin
+        self._frozen = False
 
     def before_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None) -> None:
         if runner.iter >= self.begin * runner.max_iters:
+            if not self._frozen:
+                share_statistics(runner.model)
+                self._frozen = True
             for module in runner.model.modules():
                 if isinstance(module, _BatchNorm):
                     module.eval()
@@ -72,11 +48,14 @@ class EpisodeVisualizationHook(hooks.Hook):
 
     Args:
         val_count: Pictures at each validation.
-        test_count: Pictures in a test, if ``out_dir`` or ``show`` is set.
+        test_count: Pictures in a test, if ``out_dir``, ``show`` or ``draw`` is set.
         out_dir: Where a test's pictures go.
         show: Show them in a window.
         wait_time: For so many seconds each; 0 waits for a key.
         details: Add the prior, the base map and psi to a segmentation.
+        draw: Give a test's pictures to the visualizer's backends. mmseg's ``test.py`` sets this.
+        enable: Draw at all. mmpretrain's ``test.py`` sets this and the next.
+        interval: In a test, draw only every so many episodes.
     """
 
     def __init__(
@@ -87,13 +66,18 @@ class EpisodeVisualizationHook(hooks.Hook):
         show: bool = False,
         wait_time: float = 2,
         details: bool = False,
+        draw: bool = False,
+        enable: bool = True,
+        interval: int = 1,
     ):
-        self.val_count = val_count
-        self.test_count = test_count if out_dir or show else 0
+        self.val_count = val_count * enable
+        self.test_count = test_count * enable if out_dir or show or draw else 0
         self.out_dir = out_dir
         self.show = show
         self.wait_time = wait_time
         self.details = details
+        self.draw = draw
+        self.interval = interval
 
     def after_val_iter(
         self, runner: Any, batch_idx: int, data_batch: Any, outputs: Sequence
@@ -102,31 +86,36 @@ class EpisodeVisualizationHook(hooks.Hook):
         stride = max(len(runner.val_dataloader) // max(self.val_count, 1), 1)
         number, rest = divmod(batch_idx, stride)
         if is_main_process() and rest == 0 and number < self.val_count:
-            picture = self._draw(runner, runner.val_dataloader, data_batch, outputs[0])
-            runner.visualizer.add_image(f"val_{number}", picture[..., ::-1].copy(), runner.iter)
+            _, draw = next(self._drawings(runner.val_loop, batch_idx, data_batch, outputs))
+            runner.visualizer.add_image(f"val_{number}", draw()[..., ::-1].copy(), runner.iter)
 
     def after_test_iter(
         self, runner: Any, batch_idx: int, data_batch: Any, outputs: Sequence
     ) -> None:
-        sample = outputs[0]
-        episodic = isinstance(sample, dict)
-        index = sample["index"] if episodic else batch_idx * runner.world_size + runner.rank
-        if index >= self.test_count:
+        if not self.test_count:
             return
-        picture = self._draw(runner, runner.test_dataloader, data_batch, sample)
-        if self.out_dir:
-            write_picture(Path(self.out_dir, f"{index:04}.png"), picture)
-        if self.show:
-            runner.visualizer.show(picture[..., ::-1], f"Episode {index}", self.wait_time)
+        for number, draw in self._drawings(runner.test_loop, batch_idx, data_batch, outputs):
+            if number % self.interval or number >= self.test_count * self.interval:
+                continue
+            picture = draw()
+            if self.out_dir:
+                write_picture(Path(self.out_dir, f"{number:04}.png"), picture)
+            if self.draw:
+                runner.visualizer.add_image(f"test_{number:04}", picture[..., ::-1].copy())
+            if self.show:
+                runner.visualizer.show(picture[..., ::-1], f"Episode {number}", self.wait_time)
 
-    def _draw(self, runner: Any, loader: Any, batch: Any, sample: Any) -> np.ndarray:
-        if not isinstance(sample, dict):  # stage 1
-            image = batch["inputs"][0].permute(1, 2, 0).numpy()
-            _, right, _, bottom = sample.img_padding_size
-            maps = {"truth": sample.gt_sem_seg, "prediction": sample.pred_sem_seg}
-            labels = {name: pixels.data[0].cpu().numpy() for name, pixels in maps.items()}
-            return pictures.draw_label_maps(image[: -bottom or None, : -right or None], labels)
-        names = loader.dataset.metainfo["class_names"]
-        if "mask" in sample:
-            return pictures.draw_segmentation(sample, names, self.details)
-        return pictures.draw_classification(sample, names, runner.bare_model)
+    def _drawings(
+        self, loop: Any, batch_idx: int, batch: Any, samples: Sequence
+    ) -> Iterator[tuple[int, Any]]:
+        """The number of each episode or image of a step, and a function that draws it."""
+        if isinstance(loop, EpisodeTestLoop):
+            names = loop.dataset.class_names
+            for loaded, own in with_samples(batch, samples):
+                draw = partial(pictures.draw_episode, loaded, own, names, loop.model, self.details)
+                yield loaded.number, draw
+            return
+        first, runner = batch_idx * loop.dataloader.batch_size, loop.runner
+        for place, (image, sample) in enumerate(zip(batch["inputs"], samples, strict=True), first):
+            number = place * runner.world_size + runner.rank
+            yield number, partial(pictures.draw_prediction, image, sample)

@@ -3,32 +3,35 @@
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 from mmengine.dist import is_main_process
-from mmengine.runner import BaseLoop, autocast
 from torch.utils.data import Dataset
 
 from mmfewshot_ext.datasets import EpisodeDataset
-from mmfewshot_ext.datasets.episode_file import write_episodes
-from mmfewshot_ext.models.base import Entry, FewShotModel
-from mmfewshot_ext.registry import LOOPS
-from mmfewshot_ext.structures import Episode, Item
+from mmfewshot_ext.datasets.episode_file import check_episodes_output, write_episodes
+from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.evaluation import EpisodeMetric
+from mmfewshot_ext.models.base import Entry
+from mmfewshot_ext.registry import DATASETS, LOOPS
+from mmfewshot_ext.structures import Episode, Item, LoadedEpisode
 
 from .cache import PlannedCache
 from .loaders import make_loader
-from .settings import build_dataset
+from .provenance_hook import resolved_config
+from .scoring_loop import ScoringLoop
 
 Key = tuple[Item, bool]  # an image of a class, and whether it serves as a support
 
 
 class FirstUses(Dataset):
-    """For each step of a plan, the loaded images that no earlier step has used."""
+    """For each step of a plan, its number and the loaded images that no earlier step has used."""
 
-    def __init__(self, source: EpisodeDataset, plan: Sequence[Sequence[Key]]):
+    def __init__(self, source: EpisodeDataset):
         self.source = source
         self.metainfo = source.metainfo
+        self.fresh: list[list[Key]] = []
+
+    def follow(self, plan: Sequence[Sequence[Key]]) -> None:
         seen: set[Key] = set()
-        self.fresh = []
         for keys in plan:
             self.fresh.append([key for key in keys if key not in seen])
             seen.update(keys)
@@ -36,13 +39,13 @@ class FirstUses(Dataset):
     def __len__(self) -> int:
         return len(self.fresh)
 
-    def __getitem__(self, step: int) -> dict[Key, dict[str, Any]]:
-        return {key: self.source.load(*key) for key in self.fresh[step]}
+    def __getitem__(self, step: int) -> tuple[int, dict[Key, dict[str, Any]]]:
+        return step, {key: self.source.load(*key) for key in self.fresh[step]}
 
 
 @LOOPS.register_module()
-class EpisodeTestLoop(BaseLoop):
-    """Scores one episode at a time, so ``batch_size`` has no effect.
+class EpisodeTestLoop(ScoringLoop):
+    """Scores each episode by itself. ``batch_size`` episodes are loaded and logged together.
 
     Episodes run in the order of their class and query, and each process takes one stretch of
     that order, so few images are wanted by two. The cache lives for one run.
@@ -51,57 +54,74 @@ class EpisodeTestLoop(BaseLoop):
         fp16: Run under autocast: float16 on a GPU, bfloat16 on the CPU.
     """
 
-    stage = "test"
-
     def __init__(self, runner: Any, dataloader: dict, evaluator: Any, fp16: bool = False):
-        self.model: FewShotModel = runner.bare_model
-        self.dataset = build_dataset(runner.cfg, dataloader["dataset"], self.stage == "test")
+        cfg = resolved_config(runner)
+        dataloader = cfg[f"{self.stage}_dataloader"]
+        self.dataset = DATASETS.build(dataloader["dataset"])
+        images = FirstUses(self.dataset)
+        options = dict(
+            batch_size=dataloader.get("batch_size", 1), collate_fn=list, pin_memory=False
+        )
+        super().__init__(runner, make_loader(dataloader, images, **options), fp16)
+
         self.episodes: list[Episode] = self.dataset.test_episodes()
+        self.num_samples = sum(len(episode.queries) for episode in self.episodes)
         order = sorted(range(len(self.episodes)), key=lambda index: self.episodes[index].queries)
         start, stop = (len(order) * (runner.rank + i) // runner.world_size for i in (0, 1))
-        self.indices = order[start:stop]
-        self.plan = [self._keys(self.episodes[index]) for index in self.indices]
-        images = FirstUses(self.dataset, self.plan)
-        loader = make_loader(dataloader, images, batch_size=None, collate_fn=dict, pin_memory=False)
-        super().__init__(runner, loader)
-        self.evaluator = runner.build_evaluator(evaluator)
-        self.evaluator.dataset_meta = self.dataset.metainfo
-        self.fp16 = fp16
-        self.cache_bytes = runner.cfg.get("cache_gb", 4) * 2**30 if self.model.cacheable else 0
+        self.numbers = order[start:stop]
+        self.roles = [self._roles(number) for number in self.numbers]
+        self.plan = [[key for keys in roles for key in keys] for roles in self.roles]
+        images.follow(self.plan)
+        self.cache_bytes = cfg.get("cache_gb", 4) * 2**30 if self.model.cacheable else 0
+        self.episodes_out = cfg.get("save_episodes") if self.stage == "test" else None
+        if self.episodes_out:
+            check_episodes_output(self.episodes_out)
 
-    def _keys(self, episode: Episode) -> list[Key]:
-        apart = not self.model.symmetric
-        return [(item, apart) for item in episode.supports] + [(i, False) for i in episode.queries]
+    def _roles(self, number: int) -> tuple[list[Key], list[Key], list[Key]]:
+        """An episode's supports and queries, and the wrong supports if a metric wants them."""
+        episode, apart = self.episodes[number], not self.model.symmetric
+        control = any(getattr(metric, "needs_control", False) for metric in self.evaluator.metrics)
+        wrong = self.dataset.wrong_supports(episode, number) if control else ()
+        return (
+            [(item, apart) for item in episode.supports],
+            [(item, False) for item in episode.queries],
+            [(item, apart) for item in wrong],
+        )
 
     def run(self) -> dict[str, Any]:
-        runner, stage = self.runner, self.stage
-        runner.call_hook(f"before_{stage}")
-        runner.call_hook(f"before_{stage}_epoch")
-        runner.model.eval()
-        cache: PlannedCache[Key, Entry] = PlannedCache(self.plan, self.cache_bytes)
-        for step, loaded in enumerate(self.dataloader):
-            runner.call_hook(f"before_{stage}_iter", batch_idx=step, data_batch=loaded)
-            with torch.no_grad(), autocast(enabled=self.fp16):
-                sample = self._predict(step, loaded, cache)
-            self.evaluator.process([sample])
-            runner.call_hook(
-                f"after_{stage}_iter", batch_idx=step, data_batch=loaded, outputs=[sample]
-            )
-        metrics = self.evaluator.evaluate(len(self.episodes))
-        if stage == "test" and runner.cfg.get("save_episodes") and is_main_process():
-            write_episodes(runner.cfg.save_episodes, self.episodes)
-        runner.call_hook(f"after_{stage}_epoch", metrics=metrics)
-        runner.call_hook(f"after_{stage}")
+        for metric in self.evaluator.metrics:
+            if self.runner.world_size > 1 and not isinstance(metric, EpisodeMetric):
+                raise FewShotError(
+                    f"{self.stage}_evaluator has {type(metric).__name__}, which can score "
+                    "episodes only in one process"
+                )
+        self.cache: PlannedCache[Key, Entry] = PlannedCache(self.plan, self.cache_bytes)
+        metrics = super().run()
+        if self.episodes_out and is_main_process():
+            write_episodes(self.episodes_out, self.episodes)
         return metrics
 
-    def _predict(
-        self, step: int, loaded: dict[Key, dict[str, Any]], cache: PlannedCache[Key, Entry]
-    ) -> dict[str, Any]:
-        index, keys = self.indices[step], self.plan[step]
-        episode = self.episodes[index]
-        roles = keys[: len(episode.supports)], keys[len(episode.supports) :]
-        held = {key: hit for key in dict.fromkeys(keys) if (hit := cache.take(key))}
-        for role, as_support in zip(roles, (True, False), strict=True):
+    def predict(self, batch: Any) -> tuple[list[LoadedEpisode], list[Any]]:
+        episodes, samples = [], []
+        for step, loaded in batch:
+            number = self.numbers[step]
+            episode = self.episodes[number]
+            supports, queries, wrong = self._entries(self.roles[step], loaded)
+            own = self.model.predict_episode(episode, supports, queries)
+            control = self.model.predict_episode(episode, wrong, queries)[0] if wrong else None
+            images = [[entry.loaded for entry in role] for role in (supports, queries)]
+            self.dataset.add_truth(episode, images[1], own)
+            episodes.append(LoadedEpisode(number, episode, images[0], images[1], control))
+            samples += own
+        return episodes, samples
+
+    def _entries(
+        self, roles: Sequence[list[Key]], loaded: dict[Key, dict[str, Any]]
+    ) -> list[list[Entry]]:
+        """The encoded images of each role, from the cache where it has them."""
+        keys = dict.fromkeys(key for role in roles for key in role)
+        held = {key: hit for key in keys if (hit := self.cache.take(key))}
+        for role, as_support in zip(roles, (True, False, True), strict=True):
             misses = [key for key in dict.fromkeys(role) if key not in held]
             items = [loaded.get(key) or self.dataset.load(*key) for key in misses]
             encodings = self.model.encode_loaded(items, as_support) if items else []
@@ -111,15 +131,8 @@ class EpisodeTestLoop(BaseLoop):
                 size = sum(getattr(v, "nbytes", 0) for v in (*item.values(), *encoded.values()))
                 held[key] = Entry(item, encoded), size
         for key, (entry, size) in held.items():
-            cache.put(key, entry, size)
-        supports, queries = ([held[key][0] for key in role] for role in roles)
-        return dict(
-            self.model.predict_episode(episode, supports, queries),
-            episode=episode,
-            index=index,
-            supports=[entry.loaded for entry in supports],
-            queries=[entry.loaded for entry in queries],
-        )
+            self.cache.put(key, entry, size)
+        return [[held[key][0] for key in role] for role in roles]
 
     def protocol(self) -> dict[str, Any]:
         """Everything that must be stated with the scores."""

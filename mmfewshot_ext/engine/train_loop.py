@@ -1,7 +1,8 @@
 """Training by steps that depend only on the seed and their number."""
 
+import bisect
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -10,26 +11,29 @@ from torch import nn
 
 from mmfewshot_ext.datasets.randomness import STEP, seed_globals
 from mmfewshot_ext.errors import FewShotError
-from mmfewshot_ext.registry import LOOPS
+from mmfewshot_ext.registry import DATASETS, LOOPS
 
 from .loaders import make_loader
-from .process import weigh_gradients
-from .settings import build_dataset
+from .parallel import LossShare, share_statistics
+from .provenance_hook import bare_model, resolved_config
+
+VAL_STEPS = 10_000
 
 
 class StepBatches:
     """The (seed, index) keys that one process loads at each step, from any step on.
 
-    A batch is the same however many processes share it. A process left without a sample
-    repeats one, and its ``share`` of the gradient is zero.
+    A batch is the same however many processes share it. A process that is left ``idle``
+    repeats a sample, which then counts for nothing.
     """
 
-    def __init__(self, epoch_size: int, batch_size: int, rank: int, world_size: int):
-        self.epoch_steps = max(epoch_size // batch_size, 1)
+    sampler = None  # mmengine's DistSamplerSeedHook looks for one to reseed
+
+    def __init__(self, epoch_steps: int, batch_size: int, rank: int, world_size: int):
+        self.epoch_steps = epoch_steps
         self.batch_size = batch_size
-        places = range(rank, batch_size, world_size)
-        self.share = len(places) / batch_size
-        self.places = places or [rank % batch_size]
+        self.idle = rank >= batch_size
+        self.places = range(rank, batch_size, world_size) or [rank % batch_size]
         self.seed, self.steps = 0, range(0)
 
     def __len__(self) -> int:
@@ -42,16 +46,20 @@ class StepBatches:
 
 @LOOPS.register_module()
 class FewShotTrainLoop(BaseLoop):
-    """``train_dataloader.batch_size`` is the total over all processes.
+    """Counts both steps and epochs, so schedulers and hooks may go by either.
+
+    ``train_dataloader.batch_size`` is the total over all processes. An epoch has as many full
+    batches as the dataset has images for, or ``train_dataloader.num_batch_per_epoch``.
 
     Args:
-        max_epochs: The schedule's length, turned into steps from the dataset's size.
-        max_iters: The length in steps. It wins if both are given.
-        val_interval: Steps between validations. The last step always has one.
+        max_epochs: The length of the run in epochs.
+        max_iters: Or its length in steps.
+        val_interval: Steps between validations, by default 10,000. The end always has one.
+        val_begin: No validation comes before this step.
+        dynamic_intervals: Pairs of a step, and the interval from that step on.
+        val_by_epoch: Those three count epochs, and the default interval is 1. A config sets this
+            with ``by_epoch=True``, or with the type ``EpochBasedTrainLoop``.
     """
-
-    max_epochs = 1  # for mmengine's hooks, a run by steps is one epoch
-    epoch = 0
 
     def __init__(
         self,
@@ -60,52 +68,101 @@ class FewShotTrainLoop(BaseLoop):
         max_epochs: float | None = None,
         max_iters: int | None = None,
         val_interval: int | None = None,
+        val_begin: int = 1,
+        dynamic_intervals: Sequence[tuple[int, int]] | None = None,
+        val_by_epoch: bool = False,
     ):
-        dataset = build_dataset(runner.cfg, dataloader["dataset"], testing=False)
-        batch_size = dataloader["batch_size"]
-        self.batches = StepBatches(len(dataset), batch_size, runner.rank, runner.world_size)
-        loader = make_loader(
-            dataloader, dataset, batch_sampler=self.batches, collate_fn=dataset.collate
-        )
-        super().__init__(runner, loader)
-        self.max_iters = max_iters or math.ceil((max_epochs or 0) * len(self.batches))
+        cfg = resolved_config(runner)
+        if not getattr(bare_model(runner), "needs_checkpoint", True):
+            raise FewShotError(f"{cfg.filename} has nothing to train: test it as it is")
+        if max_epochs and max_iters:  # the resolved config has kept the one that was set later
+            max_iters = cfg.train_cfg.max_iters
+        dataloader = cfg.train_dataloader
+        self.dataset = DATASETS.build(dataloader["dataset"])
+        batch_size = dataloader.get("batch_size", 1)
+        steps = dataloader.get("num_batch_per_epoch") or max(len(self.dataset) // batch_size, 1)
+        self.batches = StepBatches(steps, batch_size, runner.rank, runner.world_size)
+        options = dict(batch_sampler=self.batches, collate_fn=self.dataset.collate)
+        super().__init__(runner, make_loader(dataloader, self.dataset, **options))
+        runner.visualizer.dataset_meta = self.dataset.metainfo
+
+        self.max_iters = max_iters or math.ceil((max_epochs or 0) * steps)
+        self.max_epochs = math.ceil(self.max_iters / steps)
         if self.max_iters < 1:
-            raise FewShotError("train_cfg needs max_iters or max_epochs")
-        self.val_interval = val_interval or self.max_iters
-        self.iter = 0
+            raise FewShotError("train_cfg needs a positive max_iters or max_epochs")
+        self.val_by_epoch = val_by_epoch
+        self.val_begin = val_begin
+        self.val_interval = val_interval or (1 if val_by_epoch else VAL_STEPS)
+        self.dynamic_intervals = sorted(
+            [(0, self.val_interval), *map(tuple, dynamic_intervals or ())]
+        )
+        self.iter = self.epoch = 0
         self.stop_training = False
-        if batch_size % runner.world_size:
-            weigh_gradients(runner.model, self.batches.share)
+        self.share = self._share_batches(batch_size) if runner.world_size > 1 else None
+
+    def _share_batches(self, batch_size: int) -> LossShare:
+        runner = self.runner
         if batch_size < runner.world_size:
-            runner.logger.warning(f"A batch of {batch_size} leaves some processes without work")
+            problem = f"train_dataloader.batch_size={batch_size} leaves some processes without work"
+            if any(isinstance(module, nn.SyncBatchNorm) for module in runner.model.modules()):
+                raise FewShotError(f"{problem}, which SyncBN cannot do")
+            runner.logger.warning(problem)
+        if runner.auto_scale_lr and "base_batch_size" in runner.auto_scale_lr:
+            # mmengine takes the batch size to be one process's, and ours is the total.
+            runner.auto_scale_lr["base_batch_size"] *= runner.world_size
+        return LossShare(bare_model(runner))
 
     def run(self) -> nn.Module:
         runner = self.runner
         runner.call_hook("before_train")
-        runner.call_hook("before_train_epoch")
-        runner.model.train()
         self.batches.seed, self.batches.steps = runner.seed, range(self.iter, self.max_iters)
-        for batch in self.dataloader:
-            self.run_iter(batch)
-            if runner.val_loop and (
-                self.iter % self.val_interval == 0 or self.iter == self.max_iters
-            ):
-                runner.val_loop.run()
-                runner.model.train()
-            if self.stop_training:
+        batches = iter(self.dataloader)  # one pass for all epochs, so the workers never restart
+        # A checkpoint is written before the validation of its step, which may be still to do.
+        if self.epoch * len(self.batches) >= self.iter or self.iter < self._epoch_end():
+            self._validate_if_due(epoch_ended=self.epoch * len(self.batches) >= self.iter)
+        while self.epoch < self.max_epochs and not self.stop_training:
+            runner.call_hook("before_train_epoch")
+            runner.model.train()
+            while self.iter < self._epoch_end() and not self.stop_training:
+                self.run_iter(next(batches))
+                if self.iter < self._epoch_end():
+                    self._validate_if_due(epoch_ended=False)
+            if self.iter < self._epoch_end():
                 break
-        runner.call_hook("after_train_epoch")
+            runner.call_hook("after_train_epoch")
+            self.epoch += 1
+            self._validate_if_due(epoch_ended=True)
         runner.call_hook("after_train")
         return runner.model
+
+    def _epoch_end(self) -> int:
+        return min((self.epoch + 1) * len(self.batches), self.max_iters)
+
+    def _validate_if_due(self, epoch_ended: bool) -> None:
+        runner = self.runner
+        if runner.val_loop is None or (self.val_by_epoch and not epoch_ended):
+            return
+        now = self.epoch if self.val_by_epoch else self.iter
+        place = bisect.bisect(self.dynamic_intervals, (now + 1, math.inf))
+        self.val_interval = self.dynamic_intervals[place - 1][1]
+        due = now % self.val_interval == 0 or self.iter == self.max_iters
+        done = runner.message_hub.get_info("validated_at", 0) == self.iter
+        if due and now >= self.val_begin and not done:
+            runner.message_hub.update_info("validated_at", self.iter)
+            share_statistics(runner.model)
+            runner.val_loop.run()
+            runner.model.train()
 
     def run_iter(self, batch: Any) -> None:
         runner = self.runner
         seed_globals(STEP, runner.seed, self.iter, runner.rank)
         if torch.cuda.is_initialized():
             torch.cuda.manual_seed(torch.initial_seed())
-        runner.call_hook("before_train_iter", batch_idx=self.iter, data_batch=batch)
+        # Logs by epoch count the steps of each epoch, and others count those of the whole run.
+        index = self.iter % len(self.batches) if runner.log_processor.by_epoch else self.iter
+        runner.call_hook("before_train_iter", batch_idx=index, data_batch=batch)
+        if self.share:
+            self.share.set_count(0 if self.batches.idle else self.dataset.count_targets(batch))
         outputs = runner.model.train_step(batch, optim_wrapper=runner.optim_wrapper)
-        if not torch.isfinite(outputs["loss"]):
-            raise runner.diverged(f"The loss is {outputs['loss'].item()}", self.iter + 1)
-        runner.call_hook("after_train_iter", batch_idx=self.iter, data_batch=batch, outputs=outputs)
+        runner.call_hook("after_train_iter", batch_idx=index, data_batch=batch, outputs=outputs)
         self.iter += 1

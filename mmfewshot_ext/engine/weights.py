@@ -4,47 +4,116 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import torch
 from mmengine.config import Config
+from mmengine.model import PretrainedInit
 from torch import Tensor, nn
 
 from mmfewshot_ext.datasets.readers import Reader, SegReader
 from mmfewshot_ext.errors import FewShotError, some_of
 from mmfewshot_ext.io.files import PathLike
-from mmfewshot_ext.models import FewShotModel
-from mmfewshot_ext.models.backbones.timm_base import TimmNetwork
+from mmfewshot_ext.models.options import Role, options_with
+from mmfewshot_ext.registry import WEIGHT_INITIALIZERS
 
 from .catalog import shipped_weights
-from .checkpoint import Checkpoint, read_checkpoint
-from .model_options import model_options
+from .checkpoint import Checkpoint, latest_checkpoint, read_checkpoint
 from .settings import model_config
-
-NEW_IN_DBAM = "ensemble.attention."
 
 
 def load_state(
-    model: nn.Module, state: Mapping[str, Tensor], source: PathLike, optional: str | None = None
+    model: nn.Module, state: Mapping[str, Tensor], source: PathLike, as_start: bool = False
 ) -> None:
-    """Load all of ``state`` into all of ``model``, but for keys that start with ``optional``."""
-    own = model.state_dict()
-    missing = [key for key in own if key not in state]
+    """Load all of ``state`` into all of ``model``.
+
+    Args:
+        model: Where the weights go.
+        state: The weights.
+        source: What an error calls them.
+        as_start: Training goes on, so a module with ``may_start_untrained`` need not be there.
+    """
+    problem = f"{source} does not fit this config's model: it"
+    try:
+        missing, extra = model.load_state_dict(dict(state), strict=False)
+    except RuntimeError as error:
+        own = model.state_dict()
+        keys = [key for key in own if key in state and state[key].shape != own[key].shape]
+        raise FewShotError(f"{problem} has another shape for {some_of(keys, 2)}") from error
+    optional = tuple(
+        f"{name}."
+        for name, module in model.named_modules()
+        if as_start and getattr(module, "may_start_untrained", False)
+    )
     problems = {
-        "lacks": [key for key in missing if not (optional and key.startswith(optional))],
-        "has extra": [key for key in state if key not in own],
-        "has another shape for": [k for k in own if k in state and state[k].shape != own[k].shape],
+        "lacks": [key for key in missing if not key.startswith(optional)],
+        "has extra": extra,
     }
-    found = [f"{problem} {some_of(keys, 2)}" for problem, keys in problems.items() if keys]
-    if found:
-        raise FewShotError(f"{source} does not fit this config's model: it {'; it '.join(found)}")
-    model.load_state_dict(state, strict=False)
+    if found := [f"{verb} {some_of(keys, 2)}" for verb, keys in problems.items() if keys]:
+        raise FewShotError(f"{problem} {'; it '.join(found)}")
 
 
-def check_options(checkpoint: Checkpoint, cfg: Config, prefix: str = "") -> None:
-    """Refuse weights that were trained under other options, such as another stride."""
-    trained = checkpoint.provenance.model_options
-    for key, value in model_options(model_config(cfg)).items():
-        if key.startswith(prefix) and trained.get(key, value) != value:
+@WEIGHT_INITIALIZERS.register_module(name="Pretrained")
+class WholePretrainedInit(PretrainedInit):
+    """mmengine's ``Pretrained``, which stops where that would leave layers at random.
+
+    A segmentation head's last layer may differ, since it depends on the classes.
+
+    Args:
+        checkpoint: A file, a work folder, or any address that mmengine reads.
+        strict: Set this to ``False`` to load part of a module on purpose.
+        **options: ``prefix`` and ``map_location``, as in mmengine.
+    """
+
+    def __init__(self, checkpoint: str, strict: bool = True, **options: Any):
+        last = latest_checkpoint(checkpoint) if Path(checkpoint).is_dir() else None
+        super().__init__(str(last or checkpoint), **options)
+        self.strict = strict
+
+    def __call__(self, module: nn.Module) -> None:
+        # mmengine does not report what it has loaded, so mark each kernel and see what stays.
+        kernels = {
+            name: (weight, weight.detach().clone())
+            for name, weight in module.named_parameters()
+            if name.endswith("weight") and weight.ndim > 1
+        }
+        with torch.no_grad():
+            for weight, _ in kernels.values():
+                weight.fill_(torch.nan)
+            super().__call__(module)
+            left = [name for name, (weight, _) in kernels.items() if weight.isnan().any()]
+            for name in left:
+                kernels[name][0].copy_(kernels[name][1])
+        left = [name for name in left if "conv_seg" not in name]
+        if left and self.strict:
             raise FewShotError(
-                f"{checkpoint.path} was trained with model.{key}={trained[key]}, "
+                f"{self.checkpoint} has no weights that fit {some_of(left, 3)} of "
+                f"{type(module).__name__}. If that is meant, set strict=False in its init_cfg"
+            )
+
+
+def weight_options(cfg: Config) -> dict[str, Any]:
+    """The options that give a model's weights their meaning, even where all shapes agree.
+
+    Types are left out: a head with no weights, for one, may be replaced by another.
+    """
+    options = options_with([Role.WEIGHTS], model_config(cfg))
+    return {key: value for key, value in options.items() if key.rpartition(".")[2] != "type"}
+
+
+def check_options(checkpoint: Checkpoint, cfg: Config, part: str = "", origin: str = "") -> None:
+    """Refuse weights that were trained under other options, such as another stride.
+
+    Args:
+        checkpoint: The weights.
+        cfg: The config that would use them.
+        part: Check only the options with this prefix.
+        origin: Their prefix in the checkpoint.
+    """
+    trained = checkpoint.provenance.model_options
+    for key, value in weight_options(cfg).items():
+        before = trained.get(origin + key.removeprefix(part), value)
+        if key.startswith(part) and before != value:
+            raise FewShotError(
+                f"{checkpoint.path} was trained with model.{key}={before}, "
                 f"but this config has {value}"
             )
 
@@ -71,40 +140,37 @@ def seen_classes(checkpoint: Checkpoint, dataset: str, classes: Iterable[str]) -
     return seen
 
 
-def load_base_learner(model: Any, checkpoint: Checkpoint) -> None:
-    """Give a stage 2 model the backbone and the head of stage 1."""
-    parts = {"backbone": model.backbone, "decode_head": model.base_learner}
-    frozen = nn.ModuleDict({name: part for name, part in parts.items() if part})
-    if checkpoint.provenance.num_shots is not None:
-        raise FewShotError(f"base_checkpoint must be from stage 1, and {checkpoint.path} is not")
-    state = {
-        key: value for key, value in checkpoint.state_dict.items() if key.split(".")[0] in frozen
-    }
-    load_state(frozen, state, checkpoint.path)
+def load_weights(
+    model: nn.Module, cfg: Config, checkpoint: Checkpoint, as_start: bool = False
+) -> None:
+    """The one way in which a whole checkpoint reaches a model. See :func:`load_state`."""
+    load_state(model, checkpoint.state_dict, checkpoint.path, as_start)
+    check_options(checkpoint, cfg)
 
 
 def load_for_inference(model: Any, cfg: Config, path: PathLike | None) -> Checkpoint | None:
-    """Load a checkpoint, by default the config's shipped one.
+    """Put a model in evaluation mode and load a checkpoint, by default the config's shipped one.
 
     A model with nothing trained needs none; ``path`` is then a local copy of its backbone.
     """
+    model.eval()
     if not getattr(model, "needs_checkpoint", True):
         if path:
             ours = Path(path).is_dir() or Path(path).suffix == ".pth"
-            if ours or not isinstance(model.backbone, TimmNetwork):
+            if ours or not hasattr(getattr(model, "backbone", None), "pretrained"):
                 raise FewShotError(
-                    f"{Path(cfg.filename).stem} has nothing trained, so {path} is not for it: "
-                    "name the config that it was trained with (--model)"
+                    f"{Path(cfg.filename or 'This model').stem} has nothing trained, so {path} is "
+                    "not for it: name the config that it was trained with (--model)"
                 )
             model.backbone.pretrained = str(path)
-        model.backbone.init_weights()
+        # The model's own `init_weights` would also log a line for each of its weights.
+        for part in model.children():
+            if hasattr(part, "init_weights"):
+                part.init_weights()
         return None
     path = path or shipped_weights(cfg)
     if not path:
         raise FewShotError(f"No weights ship for {cfg.filename}: give a checkpoint")
     checkpoint = read_checkpoint(path)
-    if isinstance(model, FewShotModel) and checkpoint.provenance.num_shots:
-        model.set_trained_shots(checkpoint.provenance.num_shots)
-    load_state(model, checkpoint.state_dict, checkpoint.path)
-    check_options(checkpoint, cfg)
+    load_weights(model, cfg, checkpoint)
     return checkpoint

@@ -4,19 +4,28 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from mmengine.dist import all_gather_object, is_main_process
 from mmengine.evaluator import BaseMetric
 
 from mmfewshot_ext.io.files import write_json
+from mmfewshot_ext.structures import LoadedEpisode, with_samples
 
 Record = dict[str, Any]
+
+
+def as_array(pixels: dict[str, Any]) -> np.ndarray:
+    """The H x W map in a ``PixelData`` that has been turned into a dict."""
+    return pixels["data"][0].cpu().numpy()
 
 
 class EpisodeMetric(BaseMetric):
     """Subclasses give :meth:`record` and ``compute_metrics``, which gets the records in order.
 
-    A sample is what the model's ``predict_episode`` returned, with the ``episode``, its
-    ``index``, and its loaded ``supports`` and ``queries``.
+    :meth:`record` gets one episode as a dict. It has the fields of ``LoadedEpisode``, with its
+    number as ``index``, and in ``predictions`` its queries' data samples, which mmengine turns
+    into dicts. A segmentation episode also has the predicted ``mask``, as a boolean array, and a
+    classification episode the list of ``pred_labels``.
 
     Args:
         records_file: Also write the records here, as JSON. Paired comparisons read them.
@@ -32,10 +41,15 @@ class EpisodeMetric(BaseMetric):
     def record(self, sample: dict[str, Any]) -> Record:
         """The few plain numbers that the scores need of one episode."""
 
-    def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
-        for sample in data_samples:
-            seed = sample["episode"].seed
-            self.results.append(dict(self.record(sample), index=sample["index"], seed=seed))
+    def process(self, data_batch: Sequence[LoadedEpisode], data_samples: Sequence[dict]) -> None:
+        for loaded, predictions in with_samples(data_batch, data_samples):
+            sample = dict(loaded._asdict(), index=loaded.number, predictions=predictions)
+            if "pred_sem_seg" in predictions[0]:
+                sample["mask"] = as_array(predictions[0]["pred_sem_seg"]) > 0
+            else:
+                sample["pred_labels"] = [int(each["pred_label"]) for each in predictions]
+            place = dict(index=loaded.number, seed=loaded.episode.seed)
+            self.results.append(self.record(sample) | place)
 
     def evaluate(self, size: int) -> dict[str, Any]:
         records = [record for part in all_gather_object(self.results) for record in part]

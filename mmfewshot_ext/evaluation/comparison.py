@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import stdtrit
 
 from .base import Record
 from .iou import iou
@@ -10,25 +11,39 @@ from .iou import iou
 RESAMPLES = 1000
 
 
-def paired_difference(
-    first: Sequence[Sequence[Record]], second: Sequence[Sequence[Record]]
-) -> tuple[float, float, float]:
-    """``second - first`` in mIoU or accuracy, and its 95 % interval.
+Run = Sequence[Sequence[Record]]
+"""The records of one trained model, or one model for each fold, by fold."""
 
-    Each argument holds the records of every fold. The interval is a bootstrap that draws the
-    same episodes for both models, so it covers the choice of episodes from these images: not
-    the choice of images, nor the luck of training.
+
+def paired_difference(first: Sequence[Run], second: Sequence[Run]) -> tuple[float, float, float]:
+    """``second - first`` in mIoU or accuracy, and the ends of its 95 % interval.
+
+    Each argument holds a run for each training seed. The interval covers the choice of episodes
+    from these images, by a bootstrap that draws the same episodes for both models. For a side
+    with several runs it also covers the luck of training, by Welch's t on their scores. It does
+    not cover the choice of images.
     """
     rng = np.random.default_rng(0)
-    differences = []
-    for ours, theirs in zip(first, second, strict=True):
-        count = len(ours)
+    weights = []
+    for records in first[0]:
+        count = len(records)
         resampled = rng.multinomial(count, np.full(count, 1 / count), RESAMPLES)
-        weights = np.vstack([np.ones(count), resampled])
-        differences.append(_scores(theirs, weights) - _scores(ours, weights))
-    observed, *samples = np.mean(differences, axis=0)
-    low, high = np.percentile(samples, [2.5, 97.5])
-    return float(observed), float(low), float(high)
+        weights.append(np.vstack([np.ones(count), resampled]))
+    # For each side, runs x (the episodes as they are, then each resample)
+    before, after = (
+        np.array([np.mean(list(map(_scores, run, weights)), axis=0) for run in side])
+        for side in (first, second)
+    )
+    observed, *samples = after.mean(0) - before.mean(0)
+    # Each source of chance, as a variance and its degrees of freedom
+    sources = [(np.var(samples), RESAMPLES)]
+    sources += [(x[:, 0].var(ddof=1) / len(x), len(x) - 1) for x in (before, after) if len(x) > 1]
+    variance = sum(part for part, _ in sources)
+    if variance < 1e-20:
+        return float(observed), float(observed), float(observed)
+    freedom = variance**2 / sum(part**2 / degrees for part, degrees in sources)
+    half = stdtrit(freedom, 0.975) * variance**0.5
+    return float(observed), float(observed - half), float(observed + half)
 
 
 def _scores(records: Sequence[Record], weights: np.ndarray) -> np.ndarray:

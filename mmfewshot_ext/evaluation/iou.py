@@ -10,7 +10,7 @@ from mmfewshot_ext.models.layers.resize import restore
 from mmfewshot_ext.registry import METRICS
 from mmfewshot_ext.structures import IGNORE
 
-from .base import EpisodeMetric, Record
+from .base import EpisodeMetric, Record, as_array
 
 
 def overlap(predicted: np.ndarray, truth: np.ndarray, label: int = 1) -> list[int]:
@@ -49,8 +49,8 @@ class EpisodeIoU(EpisodeMetric):
             "foreground": overlap(sample["mask"], truth),
             "background": overlap(~sample["mask"], truth, label=0),
         }
-        if "meta_mask" in sample:
-            record["meta"] = overlap(sample["meta_mask"], truth)
+        if alone := sample["predictions"][0].get("pred_meta_seg"):
+            record["meta"] = overlap(as_array(alone), truth)
         return record
 
     def compute_metrics(self, results: list[Record]) -> dict[str, Any]:
@@ -76,14 +76,14 @@ class GeneralizedIoU(EpisodeIoU):
     """
 
     def record(self, sample: dict[str, Any]) -> Record:
-        query, predicted = sample["queries"][0], sample.get("generalized")
-        if predicted is None or "base_labels" not in query:
+        query, prediction = sample["queries"][0], sample["predictions"][0]
+        if "pred_generalized" not in prediction or "base_labels" not in query:
             raise FewShotError(
                 "GeneralizedIoU needs model.generalized_threshold, and with_base_labels=True "
                 "in the test's dataset"
             )
         novel = len(self.dataset_meta["base_names"]) + 1
-        labels = query["base_labels"]
+        labels, predicted = query["base_labels"], as_array(prediction["pred_generalized"])
         base = [overlap(predicted == label, labels, label) for label in range(1, novel)]
         shown = [bool((labels == label).any()) for label in range(1, novel)]
         overlaps = dict(novel=overlap(predicted == novel, query["truth"]), base=base, shown=shown)
@@ -100,21 +100,30 @@ class GeneralizedIoU(EpisodeIoU):
 
 @METRICS.register_module()
 class BaselineIoU(EpisodeIoU):
-    """Adds what a model must beat: everything foreground, and its prior at the best threshold."""
+    """Adds what a model must beat.
 
+    ``mIoU_all_foreground`` marks everything. ``mIoU_wrong_support`` is the model itself, given a
+    support of another class: a model that scores as well that way is not reading its support.
+    ``mIoU_prior`` is the model's prior mask at its best threshold, if it has one.
+    """
+
+    needs_control = True
     thresholds = np.arange(20) / 20
 
     def record(self, sample: dict[str, Any]) -> Record:
-        query = sample["queries"][0]
-        if "prior" not in sample["outputs"]:
-            raise FewShotError("BaselineIoU needs a model with a prior mask, such as BAM or DBAM")
-        prior = restore(sample["outputs"]["prior"], query).cpu().numpy()
-        priors = [overlap(prior > threshold, query["truth"]) for threshold in self.thresholds]
-        everything = overlap(np.ones(prior.shape, bool), query["truth"])
-        return super().record(sample) | {"prior": priors, "everything": everything}
+        query, outputs = sample["queries"][0], sample["predictions"][0]["outputs"][1]
+        truth = query["truth"]
+        record = super().record(sample)
+        record["all_foreground"] = overlap(np.ones(truth.shape, bool), truth)
+        record["wrong_support"] = overlap(
+            as_array(sample["control"].pred_sem_seg.to_dict()) > 0, truth
+        )
+        if "prior" in outputs:
+            prior = restore(outputs["prior"], query).cpu().numpy()
+            record["prior"] = [overlap(prior > threshold, truth) for threshold in self.thresholds]
+        return record
 
     def compute_metrics(self, results: list[Record]) -> dict[str, Any]:
-        return super().compute_metrics(results) | {
-            "mIoU_all_foreground": float(mean_iou(results, "everything")),
-            "mIoU_prior": float(mean_iou(results, "prior").max()),
-        }
+        keys = [key for key in ("all_foreground", "wrong_support", "prior") if key in results[0]]
+        baselines = {f"mIoU_{key}": float(mean_iou(results, key).max()) for key in keys}
+        return super().compute_metrics(results) | baselines

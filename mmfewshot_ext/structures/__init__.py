@@ -1,7 +1,19 @@
 """What flows between the parts."""
 
-from .encoded import Encoded, stack, unbind
-from .episode import IGNORE, Episode, Item
-from .provenance import Provenance
+from .encoded import Encoded, stack, stack_images, unbind
+from .episode import IGNORE, Episode, Item, LoadedEpisode, with_samples
+from .provenance import UNVERIFIED, Provenance
 
-__all__ = ["IGNORE", "Encoded", "Episode", "Item", "Provenance", "stack", "unbind"]
+__all__ = [
+    "IGNORE",
+    "UNVERIFIED",
+    "Encoded",
+    "Episode",
+    "Item",
+    "LoadedEpisode",
+    "Provenance",
+    "stack",
+    "stack_images",
+    "unbind",
+    "with_samples",
+]

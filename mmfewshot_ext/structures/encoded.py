@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
+
+from mmfewshot_ext.errors import FewShotError, some_of
 
 Encoded = dict[str, Tensor]
 
@@ -17,3 +20,13 @@ def unbind(batch: Encoded) -> list[Encoded]:
     """Split a batch of encodings along the first axis."""
     rows = zip(*(value.unbind() for value in batch.values()), strict=True)
     return [dict(zip(batch, row, strict=True)) for row in rows]
+
+
+def stack_images(images: Sequence[np.ndarray]) -> np.ndarray:
+    """Stack outputs of a pipeline, which must have brought them to one size."""
+    sizes = dict.fromkeys(f"{image.shape[1]}x{image.shape[0]}" for image in images)
+    if len(sizes) > 1:
+        raise FewShotError(
+            f"The pipeline must bring all images to one size, but it gives {some_of(sizes, 3)}"
+        )
+    return np.stack(images)

@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+UNVERIFIED = "unverified"
+"""Stands for a record that a checkpoint lacks, as converted ones and those of 0.1.0 do."""
+
 
 @dataclass(frozen=True)
 class Provenance:
@@ -14,6 +17,7 @@ class Provenance:
         classes: The classes trained on, in the base learner's order if there is one.
         num_shots: Shots in each training episode; ``None`` for stage 1.
         details: How it was trained, by the names under which results state it.
+            ``trained_data`` is a digest of the training images and labels.
         model_options: The model's options that a config must share to use the weights.
     """
 

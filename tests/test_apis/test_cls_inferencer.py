@@ -41,9 +41,9 @@ def test_a_result_depends_on_neither_other_queries_nor_class_order(csam):
         assert alone["pred_scores"] == pytest.approx(expected["pred_scores"], abs=1e-4)
 
 
-def test_transductive_models_are_refused():
+def test_transductive_models_are_refused(csam):
     with pytest.raises(FewShotError, match="would depend on the other queries"):
-        FewShotClsInferencer("csam_shapes", cfg_options={"transductive": True})
+        FewShotClsInferencer("csam_shapes", csam, cfg_options={"transductive": True})
 
 
 @pytest.mark.parametrize(

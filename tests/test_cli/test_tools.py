@@ -34,7 +34,8 @@ from mmfewshot_ext.engine.weights import load_for_inference
 )
 def test_show_dir(name, tiles, request, tmp_path):
     config = "pspnet_shapes" if name == "stage_1" else f"{name}_shapes"
-    options = dict(num_shots=2, num_episodes=5) | {"default_hooks.visualization.details": True}
+    options = {} if name == "stage_1" else dict(num_shots=2, num_episodes=5)
+    options["default_hooks.visualization.details"] = True
     options["default_hooks.visualization.test_count"] = 3
     score(
         config, request.getfixturevalue(name), tmp_path, "--show-dir", tmp_path / "out", **options
@@ -59,6 +60,8 @@ def test_boxes_baselines_and_generalized_scores(dbam, tmp_path):
 
     plain = scores(test_evaluator__type="BaselineIoU")
     assert plain["mIoU_all_foreground"] < min(plain["mIoU_prior"], plain["mIoU"])
+    assert plain["mIoU_wrong_support"] < plain["mIoU"] / 2
+    assert plain["mIoU"] == scores()["mIoU"]
     boxes = scores(test_dataloader__dataset__box_supports=True)
     assert boxes["box_supports"] and boxes["mIoU"] != plain["mIoU"]
     generalized = scores(
@@ -109,6 +112,7 @@ def test_cross_validate(tmp_path, capfd, monkeypatch):
     (results,) = tmp_path.glob("test/dbam_shapes_fold1_2shot_*/results.json")
     assert float(rows[3]["Fold 1"]) == round(json.loads(results.read_text())["mIoU"], 2)
     difference = float(rows[1]["Difference (95 % interval)"].lstrip("'").split()[0])
+    assert "no interval" in rows[1]["Difference (95 % interval)"]
     assert difference == pytest.approx(float(rows[1]["mIoU"]) - float(rows[0]["mIoU"]), abs=0.02)
     assert r"my\_bam" in (tmp_path / "table.tex").read_text()
 

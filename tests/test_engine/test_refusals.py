@@ -147,7 +147,6 @@ def test_a_rare_class(dbam, refused, tmp_path):
         ({"skip_rare_classes": "no"}, "must be True or False"),
         ({"_crop.size": 50}, "only a variable"),
         ({"max_iters": 3}, "Did you mean train_cfg.max_iters?"),
-        ({"train_cfg.max_epochs": 3}, "no effect unless train_cfg.max_iters=None"),
         ({"model.treshold": 0.5}, "unexpected keyword argument 'treshold'"),
         ({"cache_gb": "1GB"}, "cache_gb must be a number"),
     ],

@@ -36,7 +36,8 @@ def options(stage_1):
 @both_tasks
 def test_scores_do_not_depend_on_how_they_are_computed(name, request, tmp_path, port):
     config, checkpoint = f"{name}_shapes", request.getfixturevalue(name)
-    protocol = dict(num_episodes=15, num_seeds=3, num_shots=2, num_queries=3)
+    protocol = dict(num_episodes=15, num_seeds=3, num_shots=2)
+    protocol |= {"num_queries": 3} if name == "csam" else {}
     saved = tmp_path / "episodes.json"
     expected = score(config, checkpoint, tmp_path, save_episodes=saved, **protocol)
     assert expected.get("mIoU", expected.get("accuracy")) > 10
@@ -133,15 +134,12 @@ def test_resuming_gives_the_unbroken_run(name, options, tmp_path, monkeypatch):
 
 @given(st.integers(1, 16), st.integers(1, 8))
 def test_a_batch_is_the_same_on_any_number_of_processes(batch_size, world_size):
-    shares, keys = [], []
+    keys = []
     for rank in range(world_size):
         batches = StepBatches(100, batch_size, rank, world_size)
         batches.steps = range(3, 4)
-        shares.append(batches.share)
-        keys += next(iter(batches)) if batches.share else []
-        assert len(batches) == 100 // batch_size
+        keys += [] if batches.idle else next(iter(batches))
     assert sorted(keys) == [(0, 3 * batch_size + place) for place in range(batch_size)]
-    assert sum(shares) == pytest.approx(1)
 
 
 @pytest.mark.parametrize("batch_size", [1, 3])

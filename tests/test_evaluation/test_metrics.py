@@ -1,28 +1,31 @@
 import numpy as np
 import pytest
+import scipy.stats
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from mmfewshot_ext.evaluation import EpisodeAccuracy, EpisodeIoU, GeneralizedIoU
 from mmfewshot_ext.evaluation.comparison import paired_difference
-from mmfewshot_ext.structures import Episode, Item
+from mmfewshot_ext.structures import Episode, Item, LoadedEpisode
 
 
 def evaluate(metric, samples, order=None):
     metric.dataset_meta = {"class_names": {1: "a", 2: "b"}, "base_names": ["x", "y"]}
     for index in order or range(len(samples)):
-        metric.process(None, [dict(samples[index], index=index)])
+        episode, queries, predictions = samples[index]
+        metric.process([LoadedEpisode(index, episode, [], queries)], predictions)
     return metric.evaluate(len(samples))
+
+
+def pixels(values):
+    return {"data": torch.tensor([values])}
 
 
 def sample(class_id, mask, truth, seed=0):
     episode = Episode((Item(class_id, "s"),), (Item(class_id, "q"),), seed)
-    return {
-        "episode": episode,
-        "mask": np.array(mask, bool),
-        "queries": [{"truth": np.array(truth)}],
-    }
+    return episode, [{"truth": np.array(truth)}], [{"pred_sem_seg": pixels(list(map(int, mask)))}]
 
 
 def test_iou_sums_over_episodes_before_it_divides():
@@ -58,8 +61,8 @@ def test_iou_ignores_255_and_the_order(episodes, rng):
 
 def test_generalized_scores():
     episode = sample(1, [0] * 6, [1, 1, 0, 0, 0, 255])
-    episode["queries"][0]["base_labels"] = np.array([0, 0, 1, 1, 0, 255])
-    episode["generalized"] = np.array([3, 1, 1, 1, 2, 3])
+    episode[1][0]["base_labels"] = np.array([0, 0, 1, 1, 0, 255])
+    episode[2][0]["pred_generalized"] = pixels([3, 1, 1, 1, 2, 3])
     scores = evaluate(GeneralizedIoU(), [episode])
     expected = {"mIoU_novel": 50, "mIoU_base": 200 / 3, "mIoU_all": (50 + 200 / 3) / 2}
     assert {key: scores[key] for key in expected} == pytest.approx(expected)
@@ -67,7 +70,10 @@ def test_generalized_scores():
 
 def test_accuracy_and_its_interval():
     items = Item(7, "a"), Item(3, "b")
-    samples = [{"episode": Episode(items, items), "pred_labels": p} for p in ([0, 1], [0, 0])]
+    samples = [
+        (Episode(items, items), [{}, {}], [{"pred_label": label} for label in labels])
+        for labels in ([0, 1], [0, 0])
+    ]
     assert evaluate(EpisodeAccuracy(), samples) == pytest.approx(
         {"accuracy": 75, "accuracy_ci95": 49}
     )
@@ -76,7 +82,7 @@ def test_accuracy_and_its_interval():
 def test_pairing_finds_a_gain_that_the_spread_would_hide():
     rng = np.random.default_rng(0)
     first, gains = rng.normal(60, 15, 400), rng.normal(0.5, 1, 400)
-    sides = [[[{"accuracy": value} for value in side]] for side in (first, first + gains)]
+    sides = [[[[{"accuracy": value} for value in side]]] for side in (first, first + gains)]
     difference, low, high = paired_difference(*sides)
     assert difference == pytest.approx(gains.mean())
     assert (high - low) / 2 == pytest.approx(1.96 * gains.std() / 20, rel=0.15)
@@ -86,4 +92,13 @@ def test_a_paired_difference_in_miou_averages_the_folds():
     def fold(intersection):
         return [{"class_id": c, "foreground": [intersection, 10]} for c in (1, 2, 2)]
 
-    assert paired_difference([fold(5), fold(5)], [fold(6), fold(8)]) == pytest.approx((20, 20, 20))
+    assert paired_difference([[fold(5), fold(5)]], [[fold(6), fold(8)]]) == pytest.approx(
+        (20, 20, 20)
+    )
+
+
+def test_an_interval_over_seeds_is_welch_s_when_all_episodes_agree():
+    first, second = [38.0, 41.5, 39.0], [41.5, 42.0, 40.5, 43.0]
+    sides = ([[[{"accuracy": score}] * 50] for score in side] for side in (first, second))
+    expected = scipy.stats.ttest_ind(second, first, equal_var=False).confidence_interval()
+    assert paired_difference(*sides) == pytest.approx((2.25, *expected))

@@ -12,7 +12,8 @@ from support import DATA, command, model_of, real_data, reference, score, write_
 from mmfewshot_ext.apis.convert import META_LEARNER
 from mmfewshot_ext.engine.catalog import load_config
 from mmfewshot_ext.engine.checkpoint import read_checkpoint
-from mmfewshot_ext.engine.weights import load_base_learner, load_for_inference
+from mmfewshot_ext.engine.stage_1 import Stage1Weights
+from mmfewshot_ext.engine.weights import load_for_inference
 from mmfewshot_ext.evaluation import EpisodeIoU
 
 CONFIG = "bam_r50-released_pascal-5i"
@@ -33,7 +34,7 @@ def case_and_model(shots, released_bam, device):
         "support_labels": case["support_masks"],
         "query_images": case["query_images"][:, None, ..., ::-1],
         "query_labels": case["query_masks"][:, None],
-        "base_channels": case["base_channel"],
+        "class_indices": case["base_channel"].reshape(-1, 1) - 1,
     }
     batch = {key: torch.from_numpy(value.copy()) for key, value in batch.items()}
     return case, model.to(device), model.data_preprocessor(batch)
@@ -84,7 +85,7 @@ def test_stage_1_converts_to_the_same_frozen_weights(tmp_path, released_bam):
     stage_1 = "pspnet_r50-released_pascal-5i"
     load_for_inference(model_of(stage_1), load_config(stage_1), out)
     model = model_of(CONFIG)
-    load_base_learner(model, read_checkpoint(out))
+    Stage1Weights(out, model.stage_1_parts)(model)
     whole = read_checkpoint(released_bam[1]).state_dict
     frozen = {k: v for k, v in model.state_dict().items() if k.startswith(("backbone", "base_"))}
     torch.testing.assert_close(frozen, {key: whole[key] for key in frozen}, rtol=0, atol=0)

@@ -133,12 +133,12 @@ def test_the_prior_s_features_equal_a_whole_masked_pass(corner):
     for module in model.backbone.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
             module.weight.uniform_(0.5, 1.5), module.bias.uniform_(-0.5, 0.5)
-    assert model.trunk.reach == 2 + 4
     image, mask = torch.randn(1, 3, 305, 305), torch.zeros(1, 1, 305, 305)
     mask[..., corner[0] : corner[0] + 30, corner[1] : corner[1] + 20] = 1
     small = mask[..., ::8, ::8]
     whole = model.backbone.stages()[-1](model.backbone(image)[3] * small)
-    _, [(features, inside)] = model.trunk.masked_maps(image, mask, whole=False)
+    [(features, inside)] = model.meta_learner.maps(image).masked_last(mask)
+    assert inside.numel() < small.numel() / 4
     close(features[:, inside > 0], whole[0][:, small[0, 0] > 0], rtol=1e-4, atol=1e-4)
 
 

@@ -9,7 +9,7 @@ model = dict(
         size_divisor=1,
     ),
     backbone=dict(type="mmfewshot_ext.TimmResNet", model_name="resnet50.tv_in1k", pretrained=True),
-    # The runner sets `num_classes` from the dataset.
+    # `num_classes` follows the data: it is the number of base classes, and the background.
     decode_head=dict(type="mmfewshot_ext.BaseLearnerHead", in_channels=2048, num_classes=16),
     test_cfg=dict(mode="whole"),
 )

@@ -1,5 +1,5 @@
 # Stage 2 on PASCAL-5i. Other schedules change the length and the rate.
-train_cfg = dict(type="FewShotTrainLoop", max_epochs=200, val_interval=10_000)
+train_cfg = dict(type="FewShotTrainLoop", max_epochs=200)
 optim_wrapper = dict(
     type="OptimWrapper", optimizer=dict(type="SGD", lr=5e-2, momentum=0.9, weight_decay=1e-4)
 )

@@ -1,13 +1,14 @@
 """A timm network that builds without files, and fetches its weights when initialised."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import timm
 from mmengine.model import BaseModule
 from typing_extensions import Self
 
 from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.models.options import Role
 
 
 class TimmNetwork(BaseModule):
@@ -21,6 +22,8 @@ class TimmNetwork(BaseModule):
         **options: For ``timm.create_model``.
     """
 
+    option_roles: ClassVar = {"frozen": Role.TRAINING}
+
     def __init__(
         self, model_name: str, pretrained: bool | str = False, frozen: bool = False, **options: Any
     ):
@@ -29,7 +32,7 @@ class TimmNetwork(BaseModule):
         self.pretrained = pretrained
         self.frozen = frozen
         self.options: dict[str, Any] = dict(options, num_classes=0)
-        self.net = self._create().requires_grad_(not frozen)
+        self.net = self._create().requires_grad_(not frozen).train(not frozen)
 
     def _create(self, **source: Any) -> Any:
         return timm.create_model(self.model_name, **self.options, **source)

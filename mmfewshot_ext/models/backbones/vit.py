@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
-from mmfewshot_ext.models.layers.linear import DotLinear
+from mmfewshot_ext.models.layers.fast_copy import fast_copy
 from mmfewshot_ext.registry import MODELS
 
 from .timm_base import TimmNetwork
@@ -38,12 +38,9 @@ class TimmViT(TimmNetwork):
         super().__init__(model_name, img_size=img_size, dynamic_img_size=True, **options)
         self.out_indices = list(out_indices)
         self.out_type = out_type
-        for module in self.net.modules():
-            if type(module) is nn.Linear:
-                module.__class__ = DotLinear
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        outputs = self.net.forward_intermediates(
+        outputs = fast_copy(self.net).forward_intermediates(
             images,
             indices=self.out_indices,
             return_prefix_tokens=True,

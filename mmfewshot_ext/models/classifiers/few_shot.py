@@ -1,26 +1,33 @@
 """Few-shot classification: a backbone, an optional neck, and a head that compares."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
-import torch.nn.functional as F
+from mmpretrain.structures import DataSample
 from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 from typing_extensions import Self
 
 from mmfewshot_ext.models.base import Entry, FewShotModel
+from mmfewshot_ext.models.options import Role
 from mmfewshot_ext.registry import MODELS
 from mmfewshot_ext.structures import Encoded, Episode, stack, unbind
 
 
 @MODELS.register_module()
 class FewShotClassifier(FewShotModel):
-    """A class is the mean of its shots' features.
+    """One support holds all the classes, whose labels count from 0.
+
+    By default a class is the mean of its shots' features, and the head is called as
+    ``head(classes, queries)``. A head that needs every example has a method
+    ``fit(features, labels, num_classes)``, which returns a dict of tensors. That dict is then
+    the support, and the head is called as ``head(support, queries)``. A head whose result for
+    one query depends on the other queries says so with ``transductive = True``.
 
     Args:
         backbone: Config of any backbone, mmpretrain's included. Its last output is used.
-        head: Config of a module with ``forward(classes, queries)``, ``scores`` and ``loss``.
+        head: Config of a module with ``forward``, ``scores`` and ``loss``.
         neck: Config of a neck, or ``None``.
         sum_shots: Sum the shots, as Relation Network's released weights expect.
         transductive: Test with batch statistics, as the papers do. A query's result then
@@ -28,6 +35,7 @@ class FewShotClassifier(FewShotModel):
     """
 
     symmetric = True
+    option_roles: ClassVar = {"transductive": Role.ENCODING}
 
     def __init__(
         self,
@@ -59,16 +67,23 @@ class FewShotClassifier(FewShotModel):
         return self
 
     def protocol(self) -> dict[str, Any]:
-        return {"transductive": self.transductive}
+        return {"transductive": self.transductive or getattr(self.head, "transductive", False)}
 
-    def encode_support(self, images: Tensor, annotations: Tensor) -> Encoded:
-        """``annotations`` holds each image's class, from 0. Classes may differ in their shots."""
-        return self.merge_shots(self.encode_query(images), annotations)
+    def encode_shots(self, images: Tensor, labels: Tensor) -> list[Encoded]:
+        """Each shot has its ``features`` and its ``label``. Classes may differ in their shots."""
+        return unbind(dict(self.encode_query(images), label=labels.to(images.device)))
 
-    def merge_shots(self, shots: Encoded, labels: Tensor) -> Encoded:
-        """The second half of :meth:`encode_support`: ``classes``, one row for each."""
-        features = shots["features"]
-        members = F.one_hot(labels.to(features.device)).T.to(features.dtype)
+    def merge_shots(self, shots: Sequence[Encoded]) -> Encoded:
+        """``classes``, with a row for each class, or what the head's ``fit`` returns."""
+        batch = stack(shots)
+        return self._fit(batch["features"], batch["label"], int(batch["label"].max()) + 1)
+
+    def _fit(self, features: Tensor, labels: Tensor, num_classes: int) -> Encoded:
+        labels = labels.to(features.device)
+        if hasattr(self.head, "fit"):
+            return self.head.fit(features.movedim(-1, 1), labels, num_classes)
+        members = torch.arange(num_classes, device=labels.device)[:, None].eq(labels)
+        members = members.to(features.dtype)
         if not self.sum_shots:
             members = members / members.sum(1, keepdim=True)
         return {"classes": torch.tensordot(members, features, dims=1)}
@@ -81,9 +96,21 @@ class FewShotClassifier(FewShotModel):
         features = outputs if isinstance(outputs, Tensor) else outputs[-1]
         return {"features": features.movedim(1, -1)}
 
-    def match(self, support: Encoded, query: Encoded) -> Tensor:
-        """Logits, queries x classes. ``head.scores`` turns them into scores in 0-1."""
-        return self.head(support["classes"].movedim(-1, 1), query["features"].movedim(-1, 1))
+    def compare(self, supports: Sequence[Encoded], query: Encoded) -> dict[str, Tensor]:
+        """``logits`` and ``scores`` in 0-1, both queries x classes, against one support."""
+        (support,) = supports
+        classes = support if hasattr(self.head, "fit") else support["classes"].movedim(-1, 1)
+        logits = self.head(classes, query["features"].movedim(-1, 1))
+        return {"logits": logits, "scores": self.head.scores(logits)}
+
+    def postprocess(self, outputs: Encoded) -> list[DataSample]:
+        """A sample for each query, with ``pred_label`` and, for every class, ``pred_score``."""
+        labels = outputs["logits"].argmax(1, keepdim=True).cpu()
+        scores = outputs["scores"].detach().float().cpu()
+        return [
+            DataSample(pred_label=label, pred_score=score)
+            for label, score in zip(labels.unbind(), scores.unbind(), strict=True)
+        ]
 
     def loss(self, **batch: Tensor) -> dict[str, Tensor]:
         # Supports and queries share one batch: normalised apart, a handful of supports would
@@ -91,24 +118,29 @@ class FewShotClassifier(FewShotModel):
         images = torch.cat([batch["support_images"], batch["query_images"]], dim=1)
         images = images.flatten(0, 1).contiguous(memory_format=torch.channels_last)
         labels, num_supports = batch["query_labels"], batch["support_labels"].shape[1]
+        num_classes = batch["class_indices"].shape[1]
         features = self.encode_query(images)["features"].unflatten(0, (len(labels), -1))
         logits = []
         for episode, support_labels in zip(features, batch["support_labels"], strict=True):
-            shots, queries = episode.tensor_split([num_supports])
-            support = self.merge_shots({"features": shots}, support_labels)
-            logits.append(self.match(support, {"features": queries}))
+            support = self._fit(episode[:num_supports], support_labels, num_classes)
+            logits.append(self.match(support, {"features": episode[num_supports:]}))
         scores, labels = torch.cat(logits), labels.flatten()
         accuracy = 100 * scores.argmax(1).eq(labels).float().mean()
         return {"loss_cls": self.head.loss(scores, labels), "accuracy": accuracy}
 
     def encode_loaded(self, loaded: Sequence[dict[str, Any]], as_support: bool) -> list[Encoded]:
+        """An image's encoding has no label, so that it serves in any role of any episode."""
         return unbind(self.encode_query(self.prepare([item["img"] for item in loaded])))
 
     def predict_episode(
         self, episode: Episode, supports: Sequence[Entry], queries: Sequence[Entry]
-    ) -> dict[str, Any]:
-        """``pred_labels``: each query's class, as its place among the episode's."""
+    ) -> list[DataSample]:
+        """A class's label is its place among the episode's classes."""
         labels = torch.tensor(episode.labels(episode.supports))
-        support = self.merge_shots(stack([entry.encoded for entry in supports]), labels)
-        logits = self.match(support, stack([entry.encoded for entry in queries]))
-        return {"pred_labels": logits.argmax(1).tolist()}
+        shots = zip(supports, labels, strict=True)
+        support = self.merge_shots([dict(entry.encoded, label=label) for entry, label in shots])
+        query = stack([entry.encoded for entry in queries])
+        return self.postprocess(self.compare([support], query))
+
+    def predict_images(self, support: Encoded, images: Tensor) -> list[DataSample]:
+        return self.postprocess(self.compare([support], self.encode_query(images)))

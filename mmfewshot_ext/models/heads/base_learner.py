@@ -18,7 +18,8 @@ class BaseLearnerHead(PSPHead):
 
     PSPNet resizes its pooled branches to the full map and convolves them with the input.
     Both steps are linear, so here their part of the kernel (``pyramid_weight``) is applied
-    to the 50 pooled cells first, and the results are resized. The function is the same.
+    to the 50 pooled cells first, and the results are resized. The function is the same, and
+    the weights of a ``PSPHead`` load into it.
 
     Channel 0 is the background; the base classes follow in ascending order.
     """
@@ -50,6 +51,15 @@ class BaseLearnerHead(PSPHead):
         """
         pyramid = weight[:, in_channels:].unflatten(1, (-1, len(weight))).permute(1, 2, 3, 4, 0)
         return weight[:, :in_channels].contiguous(), pyramid.flatten(2).contiguous()
+
+    def _load_from_state_dict(self, state_dict: dict, prefix: str, *rest: Any, **more: Any) -> None:
+        """Also take the weights of a ``PSPHead``, whose kernel is in one piece."""
+        kernel, pyramid = f"{prefix}bottleneck.conv.weight", f"{prefix}pyramid_weight"
+        whole = self.in_channels + len(self.pool_scales) * self.channels
+        if kernel in state_dict and state_dict[kernel].shape[:2] == (self.channels, whole):
+            parts = self.split_kernel(state_dict[kernel], self.in_channels)
+            state_dict[kernel], state_dict[pyramid] = parts
+        super()._load_from_state_dict(state_dict, prefix, *rest, **more)
 
     def _forward_feature(self, inputs: Sequence[Tensor]) -> Tensor:
         x = self._transform_inputs(inputs)

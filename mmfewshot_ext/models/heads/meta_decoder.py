@@ -1,11 +1,13 @@
 """BAM's meta learner (Lang et al., CVPR 2022): decode a query beside a prototype and a prior."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import torch
 from mmengine.model import BaseModule
 from torch import Tensor, nn
 
+from mmfewshot_ext.models.options import Role
 from mmfewshot_ext.registry import MODELS
 
 
@@ -28,6 +30,8 @@ class MetaDecoder(BaseModule):
         feature_dropout: On the channels of the query's features and of each prototype.
         classifier_dropout: Before the last layer.
     """
+
+    option_roles: ClassVar = {"feature_dropout": Role.TRAINING, "classifier_dropout": Role.TRAINING}
 
     def __init__(
         self,

@@ -5,7 +5,7 @@ A small network reads a class's feature map beside a query's, and says how relat
 
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import cast
+from typing import ClassVar, cast
 
 import torch
 import torch.nn.functional as F
@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.models.layers.conv_block import ConvBlock
+from mmfewshot_ext.models.options import Role
 from mmfewshot_ext.registry import MODELS
 
 
@@ -32,6 +33,8 @@ class RelationHead(BaseModule):
         loss: Config of a loss between the scores and one-hot labels.
         loss_on_logits: Give that loss the logits, for one that has its own sigmoid.
     """
+
+    option_roles: ClassVar = {"loss_on_logits": Role.TRAINING}
 
     def __init__(
         self,
@@ -95,7 +98,7 @@ class RelationHead(BaseModule):
         return logits.float().sigmoid()
 
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
-        targets = F.one_hot(labels, logits.shape[1]).float()
+        targets = labels[:, None].eq(torch.arange(logits.shape[1], device=labels.device)).float()
         outputs = logits.float() if self.loss_on_logits else self.scores(logits)
         return self.loss_module(outputs, targets)
 

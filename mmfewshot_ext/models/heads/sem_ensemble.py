@@ -4,11 +4,14 @@ psi measures how unlike two scenes look, from Gram matrices of low-level feature
 the shots and adjusts the meta learner, whose background then takes in the base classes.
 """
 
+from typing import Any, ClassVar
+
 import torch
 import torch.nn.functional as F
 from mmengine.model import BaseModule
 from torch import Tensor, nn
 
+from mmfewshot_ext.models.options import Role
 from mmfewshot_ext.registry import MODELS
 
 
@@ -22,6 +25,8 @@ class SEMEnsemble(BaseModule):
         num_shots: The K for which shot weights are learnt. Any other K weighs shots the same.
     """
 
+    option_roles: ClassVar = {"num_shots": Role.TRAINING}
+
     def __init__(
         self,
         in_channels: int,
@@ -33,9 +38,16 @@ class SEMEnsemble(BaseModule):
         self.attention = attention and MODELS.build(dict(attention, in_channels=in_channels))
         self.g = nn.Parameter(torch.tensor([1.0, 0.0]))
         self.c = nn.Parameter(torch.tensor([1.0, 0.0]))
-        self.set_trained_shots(num_shots)
+        self._build_shot_net(num_shots)
 
-    def set_trained_shots(self, num_shots: int) -> None:
+    def _load_from_state_dict(self, state_dict: dict, prefix: str, *rest: Any, **more: Any) -> None:
+        """For testing, take the shape of the weights, whatever K they were trained with."""
+        if not self.training and f"{prefix}g" in state_dict:
+            self._build_shot_net(len(state_dict.get(f"{prefix}shot_net.2.bias", [0])))
+            self.eval()
+        super()._load_from_state_dict(state_dict, prefix, *rest, **more)
+
+    def _build_shot_net(self, num_shots: int) -> None:
         self.num_shots = num_shots
         self.shot_net = None
         if num_shots > 1:
@@ -45,7 +57,7 @@ class SEMEnsemble(BaseModule):
     def gram(self, features: Tensor) -> Tensor:
         """Cosines between the channels of N x C x h x w features, N x C x C."""
         # In halves, the products would overflow and the attention's gradient would underflow.
-        with torch.autocast(features.device.type, enabled=False):
+        with torch.autocast("cuda" if features.is_cuda else "cpu", enabled=False):
             features = features.float()
             rows = (self.attention(features) if self.attention else features).flatten(2)
             products = rows @ rows.mT

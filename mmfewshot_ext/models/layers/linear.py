@@ -1,7 +1,7 @@
 """Large matrix products, by the fastest route that PyTorch has on each device."""
 
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from mmfewshot_ext.compat import is_compiling
 
@@ -18,10 +18,3 @@ def dot(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     # Dilation changes nothing here, but without it one thread would be handed to MKL again.
     product = F.conv2d(image, b[:, :, None, None], bias, dilation=2)
     return product.permute(0, 2, 3, 1).reshape(*a.shape[:-1], -1)
-
-
-class DotLinear(nn.Linear):
-    """``nn.Linear`` through :func:`dot`."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        return dot(input, self.weight, self.bias)

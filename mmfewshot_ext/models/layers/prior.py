@@ -12,12 +12,14 @@ def unit_cells(features: Tensor) -> Tensor:
     return F.normalize(features.movedim(-3, -1).float(), dim=-1)
 
 
-def support_cells(features: Tensor, mask: Tensor) -> Tensor:
+def support_cells(features: Tensor, mask: Tensor, compact: bool = True) -> Tensor:
     """The unit vectors, n x C, of a C x h x w map inside its h x w mask.
 
-    Masking makes all other cells zero, so one zero row stands for them.
+    Masking makes all other cells zero, so one zero row stands for them. Counting the cells
+    makes the host wait for a GPU, so without ``compact`` all the zero rows are kept.
     """
-    inside = features.movedim(0, -1)[mask > 0]
+    cells, marked = features.movedim(0, -1), mask > 0
+    inside = cells[marked] if compact else (cells * marked[..., None]).flatten(0, 1)
     return F.pad(F.normalize(inside.float(), dim=-1), (0, 0, 0, 1))
 
 

@@ -16,9 +16,9 @@ def resize(maps: Tensor, size: Sequence[int], align_corners: bool = True) -> Ten
 def restore(scores: Tensor, loaded: dict, align_corners: bool = True) -> Tensor:
     """Undo the test pipeline: an h x w map becomes one of the original image's size.
 
-    ``loaded`` is the pipeline's output: the input ``img``, its unpadded part ``img_shape``
-    and the original ``ori_shape``.
+    ``loaded`` is the pipeline's output, with the sizes of the network's input (``pad_shape``),
+    of its unpadded part (``img_shape``) and of the original image (``ori_shape``).
     """
     height, width = loaded["img_shape"]
-    padded = resize(scores[None, None].float(), loaded["img"].shape[:2], align_corners)
+    padded = resize(scores[None, None].float(), loaded["pad_shape"], align_corners)
     return resize(padded[..., :height, :width], loaded["ori_shape"], align_corners)[0, 0]

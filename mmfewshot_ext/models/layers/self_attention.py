@@ -18,6 +18,8 @@ class SEMAttention(nn.Module):
             untrained module changes nothing. ``"concat"`` is the literal Eq. 17.
     """
 
+    may_start_untrained = True  # so DBAM can start from a checkpoint of BAM, which lacks it
+
     def __init__(self, in_channels: int, reduction: int = 8, fusion: str = "residual"):
         super().__init__()
         if fusion not in ("residual", "concat"):

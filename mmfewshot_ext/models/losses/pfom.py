@@ -4,11 +4,51 @@ The prototype of a query's predicted foreground is drawn towards its support's, 
 the prototypes of base classes anywhere in the batch.
 """
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mmfewshot_ext.models.layers.pooling import masked_average
+from mmfewshot_ext.models.layers.resize import resize
 from mmfewshot_ext.registry import MODELS
+from mmfewshot_ext.structures import Encoded
+
+
+def pfom_prototypes(
+    supports: Sequence[Encoded], support_base_logits: Tensor, query: Encoded, outputs: Encoded
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The arguments of :class:`PFOMLoss` for a batch of B episodes of K shots.
+
+    Args:
+        supports: Each has the ``prototype`` and ``features`` of its shots, and ``base_channel``.
+        support_base_logits: BK x classes x h x w, the base learner's prediction on the shots.
+        query: With the queries' ``features``.
+        outputs: With the final ``logits``, ``base_logits`` and ``shot_weights``.
+    """
+
+    def base_prototypes(features: Tensor, base_logits: Tensor, own: Tensor) -> Tensor:
+        labels = resize(base_logits, features.shape[2:]).argmax(1, keepdim=True)
+        return masked_average(features, (labels > 0) & (labels != own[:, None, None, None]))
+
+    weights = outputs["shot_weights"][..., None]  # B x K x 1
+    positives = torch.stack([support["prototype"] for support in supports])
+    in_supports = torch.stack(
+        [
+            base_prototypes(support["features"], logits, support["base_channel"])
+            for support, logits in zip(
+                supports, support_base_logits.chunk(len(supports)), strict=True
+            )
+        ]
+    )
+    channels = torch.cat([support["base_channel"] for support in supports])
+    in_queries = base_prototypes(query["features"], outputs["base_logits"], channels)
+    return (
+        masked_average(query["features"], outputs["logits"].argmax(1, keepdim=True)),
+        (positives * weights).sum(1),
+        torch.cat([in_queries, (in_supports * weights).sum(1)]),
+    )
 
 
 @MODELS.register_module()

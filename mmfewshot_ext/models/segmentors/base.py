@@ -1,32 +1,36 @@
-"""What all few-shot segmentors share."""
+"""What all few-shot segmentors share, including the one place where logits become a mask."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 import torch
+from mmengine.structures import PixelData
+from mmseg.structures import SegDataSample
 from torch import Tensor
 
-from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.models.base import Entry, FewShotModel
 from mmfewshot_ext.models.layers.resize import restore
+from mmfewshot_ext.models.options import Role
 from mmfewshot_ext.structures import Encoded, Episode
 
 
 class FewShotSegmentor(FewShotModel):
-    """Segments one class at a time. Masks hold 1 on the class, 0 off it and 255 to ignore.
+    """Base class of segmentors. A subclass gives ``encode_shots``, ``merge_shots``,
+    ``encode_query`` and ``compare``, and ``loss`` if it is trained.
 
-    ``encode_support`` has two halves, so that evaluation can encode a shot once for all the
-    supports that it is part of. ``match`` is the ``logits`` of :meth:`compare`.
+    Each class has a support of its own. Its masks hold 1 on the class, 0 off it and 255 to
+    ignore. :meth:`postprocess` decides between the classes.
 
     Args:
-        threshold: A query whose confidence is lower comes back empty.
+        threshold: A class whose confidence is lower is left out of the result.
 
     Attributes:
         align_corners: How this model's maps line up with its input.
     """
 
     align_corners = True
+    option_roles: ClassVar = {"threshold": Role.OUTPUT}
 
     def __init__(
         self,
@@ -45,6 +49,10 @@ class FewShotSegmentor(FewShotModel):
     def merge_shots(self, shots: Sequence[Encoded]) -> Encoded:
         """One class's support from its encoded shots, in any order."""
 
+    def merge_classes(self, shots: Mapping[int, Sequence[Encoded]]) -> dict[int, Encoded]:
+        """Every class's support, by label. Override this to fit all the classes together."""
+        return {label: self.merge_shots(own) for label, own in shots.items()}
+
     @abstractmethod
     def compare(self, supports: Sequence[Encoded], query: Encoded) -> dict[str, Tensor]:
         """Match Q queries, each with its own support or all with one.
@@ -54,23 +62,82 @@ class FewShotSegmentor(FewShotModel):
             0-1 that the class is there at all; and whatever else the method has to show.
         """
 
-    def encode_support(self, images: Tensor, annotations: Tensor) -> Encoded:
-        """One class's support from K images and their K x H x W masks."""
-        return self.merge_shots(self.encode_shots(images, annotations))
+    def postprocess(
+        self,
+        outputs: Mapping[int, Encoded],
+        loaded: dict[str, Any],
+        threshold: float | None = None,
+        details: bool = False,
+    ) -> SegDataSample:
+        """Turn one query's outputs into a label map of its original size.
 
-    def match(self, support: Encoded, query: Encoded) -> Tensor:
-        """Logits of background and foreground, Q x 2 x h x w, smaller than the input."""
-        return self.compare([support], query)["logits"]
+        A pixel goes to the class with the largest positive margin. In a tie, the first wins.
 
-    def loss(self, **batch: Tensor) -> dict[str, Tensor]:
-        raise FewShotError(f"{type(self).__name__} has nothing to train: test it as it is")
+        Args:
+            outputs: By label, what :meth:`compare` gave for this query alone.
+            loaded: What the test pipeline made of the query.
+            threshold: In place of the model's own.
+            details: Also keep ``seg_logits``, with the background's zeros and then each class's
+                margin, and ``outputs``, by label.
 
-    def protocol(self) -> dict[str, Any]:
-        return {"threshold": self.threshold}
+        Returns:
+            A sample with ``pred_sem_seg``, and ``confidences`` by label.
+        """
+        threshold = self.threshold if threshold is None else threshold
+        confidences = {label: each["confidence"].item() for label, each in outputs.items()}
+        device = next(iter(outputs.values()))["logits"].device
+        labels = torch.zeros(loaded["ori_shape"], dtype=torch.uint8, device=device)
+        best, margins = None, []
+        for label, each in outputs.items():
+            present = confidences[label] >= threshold
+            if not (present or details):
+                continue
+            margin = self.margin(each["logits"][0], loaded)
+            if details:
+                margins.append(margin.clone())
+            if present:
+                labels.masked_fill_(margin > (0 if best is None else best), label)
+                best = margin.clamp_(min=0) if best is None else best.clamp_(min=margin)
+            del margin  # which may be large, before the next one is made
+        sample = SegDataSample(metainfo={key: loaded[key] for key in ("ori_shape", "img_shape")})
+        sample.pred_sem_seg = PixelData(data=labels[None])
+        sample.confidences = confidences
+        if details:
+            sample.seg_logits = PixelData(data=torch.stack([margins[0] * 0, *margins]))
+            sample.outputs = {
+                label: {key: value[0] for key, value in each.items()}
+                for label, each in outputs.items()
+            }
+        return sample
 
     def margin(self, logits: Tensor, loaded: dict[str, Any]) -> Tensor:
         """2 x h x w logits as a map of the original image's size, positive on the class."""
         return restore(logits[1] - logits[0], loaded, self.align_corners)
+
+    def predict(
+        self,
+        supports: Mapping[int, Encoded],
+        query: Entry,
+        threshold: float | None = None,
+        details: bool = False,
+    ) -> SegDataSample:
+        """Compare one query with each class's support, and :meth:`postprocess` the outputs.
+
+        Tests and inferencers both end here. Override this to read a query in several views.
+        """
+        outputs = {label: self.compare([each], query.encoded) for label, each in supports.items()}
+        return self.postprocess(outputs, query.loaded, threshold, details)
+
+    def shows_class(self, shot: Encoded) -> bool:
+        """False for a shot whose object was too small to survive the encoding."""
+        return True
+
+    def describe_support(self, support: Encoded) -> str | None:
+        """Anything that a user should know about a class's support, to follow its name."""
+        return None
+
+    def protocol(self) -> dict[str, Any]:
+        return {"threshold": self.threshold}
 
     def encode_loaded(self, loaded: Sequence[dict[str, Any]], as_support: bool) -> list[Encoded]:
         # One image at a time: rounding then cannot depend on what else is being encoded.
@@ -86,11 +153,13 @@ class FewShotSegmentor(FewShotModel):
 
     def predict_episode(
         self, episode: Episode, supports: Sequence[Entry], queries: Sequence[Entry]
-    ) -> dict[str, Any]:
-        """``mask``, a boolean array of the original size, and ``outputs`` from :meth:`compare`."""
-        (query,) = queries
-        support = self.merge_shots([entry.encoded for entry in supports])
-        outputs = {key: value[0] for key, value in self.compare([support], query.encoded).items()}
-        present = outputs["confidence"] >= self.threshold
-        mask = (self.margin(outputs["logits"], query.loaded) > 0) & present
-        return {"mask": mask.cpu().numpy(), "outputs": outputs}
+    ) -> list[SegDataSample]:
+        """The episode's class has the label 1."""
+        merged = self.merge_classes({1: [entry.encoded for entry in supports]})
+        return [self.predict(merged, query, details=True) for query in queries]
+
+    def predict_images(self, support: Encoded, images: Tensor) -> list[SegDataSample]:
+        """The support's class has the label 1."""
+        loaded = dict.fromkeys(("ori_shape", "img_shape", "pad_shape"), tuple(images.shape[2:]))
+        queries = (Entry(loaded, self.encode_query(image)) for image in images.split(1))
+        return [self.predict({1: support}, query, details=True) for query in queries]

@@ -1,53 +1,72 @@
 """BAM (Lang et al., CVPR 2022) and DBAM, which adds SEM and PFOM to it.
 
 A meta learner segments the support's class. A frozen base learner, trained in stage 1, points
-out the base classes that it would otherwise mistake for that class.
+out the base classes that the meta learner would otherwise mistake for that class.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 import torch
 import torch.nn.functional as F
+from mmengine.structures import PixelData
+from mmseg.structures import SegDataSample
 from torch import Tensor
 from typing_extensions import Self
 
-from mmfewshot_ext.models.base import Entry
+from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.models.layers.feature_maps import FeatureMaps
 from mmfewshot_ext.models.layers.pooling import masked_average
-from mmfewshot_ext.models.layers.prior import prior_masks, support_cells, unit_cells
 from mmfewshot_ext.models.layers.resize import resize, restore
-from mmfewshot_ext.models.layers.trunk import FrozenTrunk
+from mmfewshot_ext.models.losses.pfom import pfom_prototypes
+from mmfewshot_ext.models.options import Role
 from mmfewshot_ext.registry import MODELS
-from mmfewshot_ext.structures import IGNORE, Encoded, Episode, stack, unbind
+from mmfewshot_ext.structures import Encoded, stack, unbind
 
 from .base import FewShotSegmentor
+from .frozen_backbone import FrozenBackboneSegmentor, by_episode, peak_probability
+
+OWN_KEYS = ("gram", "base_inside", "base_outside")  # what a shot has beyond the meta learner's
 
 
 @MODELS.register_module()
 class BaseAndMetaSegmentor(FewShotSegmentor):
-    """BAM and DBAM differ only in ``ensemble.attention`` and ``loss_pfom``.
+    """Wraps a meta learner. BAM and DBAM differ only in ``ensemble.attention`` and ``loss_pfom``.
 
     Args:
-        backbone: Config of a backbone that returns feature maps. The last feeds the prior.
-        meta_decoder: Config of the meta learner.
+        backbone: Config of a backbone that returns feature maps. Both learners share it.
+        meta_decoder: Config of the meta learner's decoder.
         base_learner: Config of stage 1's head, or ``None`` for the meta learner alone.
         ensemble: Config of their ensemble, or ``None`` for the meta learner alone.
         psi_index: The map that feeds psi.
         mid_indices: The maps that feed the meta learner, at the size of the first.
         num_shots: Shots in training. Any number can be tested.
         loss_decode: Config of the loss on the final and on the meta logits.
-        meta_loss_weight: The weight of the second.
+        meta_loss_weight: The weight of the meta learner's own losses.
         loss_pfom: Config of the prototype loss, or ``None``.
         generalized_threshold: If set, predictions also label the base classes, and the novel
             class is where its probability exceeds this.
         recognise_base_classes: Find out whether a support shows one of the base classes, and
             if so do not suppress that class. Benchmarks leave this off; inferencers set it.
+        meta_learner: Config of any :class:`FrozenBackboneSegmentor`, without its backbone. The
+            default is :class:`MetaLearner`.
+        **options: See :class:`FewShotSegmentor`.
     """
+
+    meta_learner: FrozenBackboneSegmentor
+    inference_defaults: ClassVar = {"recognise_base_classes": True}
+    stage_1_parts: ClassVar = {"backbone": "backbone", "base_learner": "decode_head"}
+    needs_stage_1 = True
+    option_roles: ClassVar = {
+        **dict.fromkeys(("num_shots", "meta_loss_weight", "loss_pfom"), Role.TRAINING),
+        "recognise_base_classes": Role.ENCODING,
+        "generalized_threshold": Role.OUTPUT,
+    }
 
     def __init__(
         self,
         backbone: dict,
-        meta_decoder: dict,
+        meta_decoder: dict | None = None,
         base_learner: dict | None = None,
         ensemble: dict | None = None,
         psi_index: int = 2,
@@ -58,183 +77,157 @@ class BaseAndMetaSegmentor(FewShotSegmentor):
         loss_pfom: dict | None = None,
         generalized_threshold: float | None = None,
         recognise_base_classes: bool = False,
-        threshold: float = 0.0,
-        data_preprocessor: dict | None = None,
-        init_cfg: dict | None = None,
+        meta_learner: dict | None = None,
+        **options: Any,
     ):
-        super().__init__(threshold, data_preprocessor, init_cfg)
+        super().__init__(**options)
         if not base_learner and (ensemble or loss_pfom or generalized_threshold):
-            raise ValueError("ensemble, loss_pfom and generalized_threshold need a base_learner")
-        self.backbone = MODELS.build(backbone).requires_grad_(False)
+            raise FewShotError("ensemble, loss_pfom and generalized_threshold need a base_learner")
+        config: dict[str, Any] = dict(backbone=backbone, loss_decode=loss_decode)
+        if meta_decoder:
+            config.update(meta_decoder=meta_decoder, mid_indices=mid_indices)
+        wrapped = MODELS.build(config | (meta_learner or {"type": "mmfewshot_ext.MetaLearner"}))
+        # Its parts become this model's own, so their weights are named alike, wrapped or not.
+        object.__setattr__(self, "meta_learner", wrapped)
+        self.backbone = wrapped.backbone
         self.base_learner: Any = base_learner and MODELS.build(base_learner).requires_grad_(False)
-        self.meta_decoder = MODELS.build(meta_decoder)
+        for name, part in wrapped.named_children():
+            if not hasattr(self, name):
+                self.add_module(name, part)
+        if not set(wrapped.parameters()) <= set(self.parameters()):
+            raise FewShotError("A meta learner must keep all its weights in sub-modules")
         self.ensemble = ensemble and MODELS.build(dict(ensemble, num_shots=num_shots))
-        cross_entropy = dict(type="mmseg.CrossEntropyLoss", avg_non_ignore=True)
-        self.loss_decode = MODELS.build(loss_decode or cross_entropy)
         self.loss_pfom: Any = loss_pfom and MODELS.build(loss_pfom)
+        self.align_corners = wrapped.align_corners
         self.psi_index = psi_index
-        self.mid_indices = mid_indices
         self.meta_loss_weight = meta_loss_weight
         self.generalized_threshold = generalized_threshold
         self.recognise_base_classes = recognise_base_classes
-        self.trunk = FrozenTrunk(self.backbone, self.base_learner)
         self.to(memory_format=torch.channels_last).train()
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        self.trunk.freeze()
+        self.meta_learner.train(mode)
+        if self.base_learner:
+            self.base_learner.eval()
         return self
-
-    def set_trained_shots(self, num_shots: int) -> None:
-        if self.ensemble:
-            self.ensemble.set_trained_shots(num_shots)
 
     def protocol(self) -> dict[str, Any]:
         return {**super().protocol(), "generalized_threshold": self.generalized_threshold}
 
-    def _mid(self, maps: Sequence[Tensor]) -> Tensor:
-        size = maps[self.mid_indices[0]].shape[2:]
-        return torch.cat([resize(maps[index], size) for index in self.mid_indices], dim=1)
+    @torch.no_grad()
+    def _base_logits(self, maps: FeatureMaps) -> Tensor:
+        return self.base_learner(maps)
 
     def encode_shots(self, images: Tensor, masks: Tensor) -> list[Encoded]:
+        return self._shots_from(self.meta_learner.maps(images), masks)
+
+    def _shots_from(self, maps: FeatureMaps, masks: Tensor) -> list[Encoded]:
         masks = masks.eq(1).float()[:, None]
-        for_pfom = bool(self.training and self.loss_pfom)
-        recognise = bool(self.recognise_base_classes and self.base_learner)
-        whole = for_pfom or recognise or max(self.psi_index, *self.mid_indices) >= self.trunk.depth
-        maps, masked = self.trunk.masked_maps(images, masks, whole)
-        features = self.meta_decoder.reduce_support(self._mid(maps))
-        weights = resize(masks, features.shape[2:])
-        batch = {"prototype": masked_average(features, weights), "area": weights.sum((1, 2, 3))}
+        shots, own = self.meta_learner.shots_from(maps, masks), {}
         if self.ensemble:
-            batch["gram"] = self.ensemble.gram(maps[self.psi_index]).expand(len(masks), -1, -1)
-        if for_pfom or recognise:
-            base_labels = resize(self.trunk.base_logits(maps), features.shape[2:]).argmax(1)
-            if for_pfom:
-                batch.update(features=features, base_labels=base_labels)
-            if recognise:
-                found = F.one_hot(base_labels, self.base_learner.num_classes).movedim(-1, 1)
-                batch["base_inside"] = masked_average(found, weights)
-                batch["base_outside"] = masked_average(found, 1 - weights)
-        shots = zip(unbind(batch), masked, strict=True)
-        return [dict(shot, cells=support_cells(*pair)) for shot, pair in shots]
+            own["gram"] = self.ensemble.gram(maps[self.psi_index]).expand(len(masks), -1, -1)
+        if self.base_learner and self.recognise_base_classes and not self.training:
+            labels = self._base_logits(maps).argmax(1)
+            found = F.one_hot(labels, self.base_learner.num_classes).movedim(-1, 1)
+            weights = resize(masks, labels.shape[1:])
+            own["base_inside"] = masked_average(found, weights)
+            own["base_outside"] = masked_average(found, 1 - weights)
+        return [a | b for a, b in zip(shots, unbind(own), strict=True)] if own else shots
+
+    def shows_class(self, shot: Encoded) -> bool:
+        return self.meta_learner.shows_class(shot)
 
     def merge_shots(self, shots: Sequence[Encoded]) -> Encoded:
-        """Outside training, shots with an empty mask are left out: they hold no prototype."""
-        if not self.training:
-            shots = [shot for shot in shots if shot["area"] > 0] or shots
-        cells = [shot["cells"] for shot in shots]
-        support = stack([{k: v for k, v in shot.items() if k != "cells"} for shot in shots])
-        support["cells"] = torch.cat(cells)
-        support["owners"] = torch.cat(
-            [part.new_full(part.shape[:1], k, dtype=torch.long) for k, part in enumerate(cells)]
+        """Adds ``base_channel``: the class's channel in the base learner, or 0 if it has none."""
+        shots = self.meta_learner.useful_shots(shots)
+        own = stack([{k: v for k, v in shot.items() if k in OWN_KEYS} for shot in shots])
+        support = self.meta_learner.merge_shots(
+            [{k: v for k, v in shot.items() if k not in OWN_KEYS} for shot in shots]
         )
-        if self.base_learner:
-            # The support's own channel among the base learner's; 0 if it is no base class.
-            support["base_channel"] = support["owners"].new_zeros(1)
-        if "base_inside" in support:
-            inside, outside = (support.pop(k).mean(0) for k in ("base_inside", "base_outside"))
+        if "base_inside" in own:
+            inside, outside = (own.pop(key).mean(0) for key in ("base_inside", "base_outside"))
             share, channel = inside.max(0, keepdim=True)
-            support["base_channel"] = channel * ((share > 0.5) & (share > 2 * outside[channel]))
-        return support
+            own["base_channel"] = channel * ((share > 0.5) & (share > 2 * outside[channel]))
+        elif self.base_learner:
+            own["base_channel"] = next(iter(support.values())).new_zeros(1, dtype=torch.long)
+        return support | own
+
+    def describe_support(self, support: Encoded) -> str | None:
+        if support.get("base_channel", 0):
+            return "is like a base class, which is not suppressed"
+        return None
 
     def encode_query(self, images: Tensor) -> Encoded:
-        maps = self.trunk.maps(images)
-        features = self.meta_decoder.reduce_query(self._mid(maps))
-        query = {"features": features, "cells": unit_cells(maps[-1])}
+        maps = self.meta_learner.maps(images)
+        query = self.meta_learner.query_from(maps)
         if self.ensemble:
             query["gram"] = self.ensemble.gram(maps[self.psi_index])
         if self.base_learner:
-            query["base_logits"] = resize(self.trunk.base_logits(maps), features.shape[2:])
+            query["base_logits"] = self._base_logits(maps)
         return query
 
     def compare(self, supports: Sequence[Encoded], query: Encoded) -> dict[str, Tensor]:
-        """Also gives ``meta_logits``, ``prior`` and ``shot_weights``, and from the base learner
-        and the ensemble ``base_logits``, ``base_map`` and ``psi``."""
-        features = query["features"]
-        supports = list(supports) * (len(features) // len(supports))
-
-        def gathered(key: str) -> Tensor:
-            return torch.stack([support[key] for support in supports])
-
-        prototypes = gathered("prototype")  # Q x K x C
+        """Gives the meta learner's outputs, with its logits as ``meta_logits``. The base learner
+        adds ``base_logits``, and the ensemble ``base_map`` and ``psi``."""
         if self.ensemble:
-            psi = self.ensemble.psi(query["gram"], gathered("gram"))
-            weights = self.ensemble.shot_weights(psi)
-        else:
-            weights = torch.zeros_like(prototypes[..., 0]).softmax(1)
-        priors = [
-            prior_masks(cells, support["cells"], support["owners"], prototypes.shape[1])
-            for cells, support in zip(query["cells"], supports, strict=True)
-        ]
-        prior = (torch.stack(priors) * weights[..., None, None]).sum(1, keepdim=True)
-        prior = resize(prior, features.shape[2:])
-        logits = self.meta_decoder(features, prototypes, weights, prior)
-        outputs = {"meta_logits": logits, "prior": prior[:, 0], "shot_weights": weights}
+            supports = list(supports) * (len(query["gram"]) // len(supports))
+            psi = self.ensemble.psi(query["gram"], torch.stack([s["gram"] for s in supports]))
+            query = dict(query, shot_weights=self.ensemble.shot_weights(psi))
+        outputs = self.meta_learner.compare(supports, query)
+        logits = outputs["meta_logits"] = outputs["logits"]
         if self.base_learner:
-            outputs["base_logits"] = query["base_logits"]
+            outputs["base_logits"] = resize(query["base_logits"], logits.shape[2:])
         if self.ensemble:
-            base = query["base_logits"].float().softmax(1)
+            base = outputs["base_logits"].float().softmax(1)
             channels = torch.arange(base.shape[1], device=base.device)
-            others = (channels > 0) & (channels != gathered("base_channel"))
+            own = torch.stack([support["base_channel"] for support in supports])
+            others = (channels > 0) & (channels != own)
             outputs["base_map"] = (base * others[..., None, None]).sum(1)
-            outputs["psi"] = (psi * weights).sum(1)
+            outputs["psi"] = (psi * query["shot_weights"]).sum(1)
             logits = self.ensemble(logits, outputs["base_map"], outputs["psi"])
-        confidence = logits.float().softmax(1)[:, 1].amax((1, 2))
-        return dict(outputs, logits=logits, confidence=confidence)
+        return dict(outputs, logits=logits, confidence=peak_probability(logits))
+
+    def postprocess(
+        self,
+        outputs: Mapping[int, Encoded],
+        loaded: dict[str, Any],
+        threshold: float | None = None,
+        details: bool = False,
+    ) -> SegDataSample:
+        """The ``details`` of one class include ``pred_meta_seg``, from the meta learner alone,
+        and with ``generalized_threshold`` also ``pred_generalized``: the base learner's label
+        map, with the novel class as one more label."""
+        sample = super().postprocess(outputs, loaded, threshold, details)
+        if details and len(outputs) == 1:
+            (own,) = outputs.values()
+            alone = self.margin(own["meta_logits"][0], loaded) > 0
+            sample.pred_meta_seg = PixelData(data=alone[None])
+            if self.generalized_threshold is not None:
+                base = torch.stack([restore(logits, loaded) for logits in own["base_logits"][0]])
+                novel = sample.seg_logits.data[1].sigmoid() > self.generalized_threshold
+                labels = torch.where(novel, len(base), base.max(0)[1])
+                sample.pred_generalized = PixelData(data=labels[None])
+        return sample
 
     def loss(self, **batch: Tensor) -> dict[str, Tensor]:
-        """``batch`` holds B episodes of one query each, and their ``base_channels``."""
-        masks, channels = batch["support_labels"], batch["base_channels"]
-        shots = self.encode_shots(batch["support_images"].flatten(0, 1), masks.flatten(0, 1))
-        starts = range(0, len(shots), masks.shape[1])
+        """Each of the B episodes has K shots and one query, of one of the base classes."""
+        masks, truth = batch["support_labels"], batch["query_labels"].flatten(0, 1)
+        channels = batch["class_indices"] + 1  # B x 1; channel 0 is the background
+        maps = self.meta_learner.maps(batch["support_images"].flatten(0, 1))
+        episodes = by_episode(self._shots_from(maps, masks.flatten(0, 1)), masks.shape[1])
         supports = [
-            dict(self.merge_shots(shots[start : start + starts.step]), base_channel=channel)
-            for start, channel in zip(starts, channels[:, None], strict=True)
+            dict(self.merge_shots(shots), base_channel=channel)
+            for shots, channel in zip(episodes, channels, strict=True)
         ]
         query = self.encode_query(batch["query_images"].flatten(0, 1))
         outputs = self.compare(supports, query)
-        truth = batch["query_labels"].flatten(0, 1).long()
-
-        def decode_loss(logits: Tensor) -> Tensor:
-            logits = resize(logits.float().contiguous(), truth.shape[1:])
-            return self.loss_decode(logits, truth, ignore_index=IGNORE)
-
-        losses = {"loss_meta": self.meta_loss_weight * decode_loss(outputs["meta_logits"])}
+        losses = self.meta_learner.losses(dict(outputs, logits=outputs["meta_logits"]), truth)
+        losses = {name: self.meta_loss_weight * value for name, value in losses.items()}
         if self.ensemble:
-            losses.update(loss_final=decode_loss(outputs["logits"]), **self.ensemble.log_values())
+            losses["loss_final"] = self.meta_learner.mask_loss(outputs["logits"], truth)
+            losses |= self.ensemble.log_values()
         if self.loss_pfom:
-            losses["loss_pfom"] = self._pfom(supports, query, outputs, channels)
+            prototypes = pfom_prototypes(supports, self._base_logits(maps), query, outputs)
+            losses["loss_pfom"] = self.loss_pfom(*prototypes)
         return losses
-
-    def _pfom(
-        self, supports: Sequence[Encoded], query: Encoded, outputs: Encoded, channels: Tensor
-    ) -> Tensor:
-        def base_prototypes(features: Tensor, labels: Tensor, own: Tensor) -> Tensor:
-            return masked_average(features, ((labels > 0) & (labels != own))[:, None])
-
-        weights = outputs["shot_weights"][..., None]
-        positives = torch.stack([support["prototype"] for support in supports])
-        in_supports = torch.stack(
-            [base_prototypes(s["features"], s["base_labels"], s["base_channel"]) for s in supports]
-        )
-        base_labels = query["base_logits"].argmax(1)
-        in_queries = base_prototypes(query["features"], base_labels, channels[:, None, None])
-        return self.loss_pfom(
-            masked_average(query["features"], outputs["logits"].argmax(1, keepdim=True)),
-            (positives * weights).sum(1),
-            torch.cat([in_queries, (in_supports * weights).sum(1)]),
-        )
-
-    def predict_episode(
-        self, episode: Episode, supports: Sequence[Entry], queries: Sequence[Entry]
-    ) -> dict[str, Any]:
-        """Adds ``meta_mask``, and if asked ``generalized``: the base learner's label map, with
-        the novel class as one more label."""
-        result = super().predict_episode(episode, supports, queries)
-        outputs, loaded = result["outputs"], queries[0].loaded
-        result["meta_mask"] = (self.margin(outputs["meta_logits"], loaded) > 0).cpu().numpy()
-        if self.generalized_threshold is not None:
-            base = torch.stack([restore(logits, loaded) for logits in outputs["base_logits"]])
-            novel = self.margin(outputs["logits"], loaded).sigmoid() > self.generalized_threshold
-            result["generalized"] = torch.where(novel, len(base), base.max(0)[1]).cpu().numpy()
-        return result

@@ -1,0 +1,92 @@
+"""A config's list of transforms, as OpenMMLab's configs write it."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from mmcv.transforms import Pad
+from mmengine.registry import DefaultScope
+
+from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.registry import SCOPE, TRANSFORMS
+from mmfewshot_ext.structures import IGNORE
+
+# A reader loads the image and its labels, and a dataset packs them, so these steps are done.
+DONE_ALREADY = ("LoadImageFromFile", "LoadAnnotations", "PackSegInputs", "PackInputs")
+# OpenMMLab's transforms that draw no random numbers. Ours say so with `deterministic`.
+DETERMINISTIC = ("Resize", "ResizeEdge", "ResizeShortestEdge", "CenterCrop", "Pad")
+MEAN_COLOUR = (104, 116, 124)  # ImageNet's, in BGR
+
+
+class Pipeline:
+    """Transforms ``img`` (H x W x C BGR ``uint8``) and, if it is there, ``gt_seg_map``.
+
+    The result also has the sizes of the original image (``ori_shape``), of the network's input
+    (``pad_shape``) and of that input without its padding (``img_shape``).
+
+    Args:
+        steps: Configs of transforms: ours, mmcv's, mmseg's or mmpretrain's.
+        toolbox: ``"mmseg"`` or ``"mmpretrain"``: whose transform is meant, if both have the name.
+        testing: Refuse steps that are random, or after which a mask cannot be put back.
+    """
+
+    def __init__(self, steps: Sequence[Any], toolbox: str, testing: bool = False):
+        with TRANSFORMS.preferring(toolbox), DefaultScope.overwrite_default_scope(SCOPE):
+            self.steps: list[Callable[[dict], dict]] = [
+                TRANSFORMS.build(step) if isinstance(step, Mapping) else step
+                for step in steps
+                if not (isinstance(step, Mapping) and _is_done_already(step))
+            ]
+        unfit = "Random|Flip|Crop|Rot" if toolbox == "mmseg" else "Rand|Jitter"
+        for name in (type(step).__name__ for step in self.steps):
+            if name == "Normalize":
+                raise FewShotError(
+                    "The pipeline has Normalize, but the model normalises its input: move the "
+                    "mean and std to model.data_preprocessor"
+                )
+            if testing and re.search(unfit, name):
+                raise FewShotError(f"A test's pipeline may resize and pad images, but has {name}")
+
+    def take_random_steps(self) -> list[Callable[[dict], dict]]:
+        """Remove and return all the steps from the first that is not known to be deterministic."""
+        for place, step in enumerate(self.steps):
+            if not getattr(step, "deterministic", type(step).__name__ in DETERMINISTIC):
+                self.steps, rest = self.steps[:place], self.steps[place:]
+                return rest
+        return []
+
+    def __call__(self, results: dict[str, Any]) -> dict[str, Any]:
+        size = results["img"].shape[:2]
+        fields = ["gt_seg_map"] if "gt_seg_map" in results else []
+        results = {"ori_shape": size, "img_shape": size, "seg_fields": fields, **results}
+        for step in self.steps:
+            unpadded = results["img_shape"]
+            results = step(results)
+            if isinstance(step, Pad):  # which counts its padding as part of the image
+                results["img_shape"] = unpadded
+        results["img"] = np.atleast_3d(results["img"])
+        results["pad_shape"] = results["img"].shape[:2]
+        return results
+
+
+def _is_done_already(step: Mapping[str, Any]) -> bool:
+    name = str(getattr(step.get("type"), "__name__", step.get("type"))).rpartition(".")[2]
+    if name not in DONE_ALREADY:
+        return False
+    for key, value in step.items():
+        if value and key not in ("type", "_scope_", "meta_keys"):
+            raise FewShotError(f"The reader loads images, so {name}'s {key} would have no effect")
+    return True
+
+
+def pad_to_largest(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """Stack images or masks, padded at the right and bottom with the mean colour or with 255."""
+    if len({array.shape for array in arrays}) == 1:
+        return np.stack(arrays)
+    shape = np.max([array.shape for array in arrays], axis=0)
+    batch = np.empty((len(arrays), *shape), arrays[0].dtype)
+    batch[:] = IGNORE if len(shape) == 2 else MEAN_COLOUR[: shape[2]]
+    for padded, array in zip(batch, arrays, strict=True):
+        padded[: array.shape[0], : array.shape[1]] = array
+    return batch

@@ -1,0 +1,86 @@
+"""The one place that speeds up a frozen network. The network itself stays a plain module."""
+
+import copy
+import itertools
+import weakref
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from mmfewshot_ext.compat import is_compiling
+
+from .linear import dot
+
+_copies: weakref.WeakKeyDictionary[nn.Module, tuple[list, nn.Module]] = weakref.WeakKeyDictionary()
+
+
+def fast_copy(module: nn.Module, fold: bool = False) -> Any:
+    """A module that computes the same as a frozen ``module``, in less time.
+
+    Its linear layers go through :func:`dot`. It shares the weights that it does not change,
+    and is made again whenever a weight has been loaded, moved or changed in place. A module
+    that is being trained or traced is returned as it is.
+
+    Args:
+        module: The network.
+        fold: Also fold each BatchNorm into the convolution that is registered before it. That
+            is right only if every BatchNorm directly follows that convolution.
+    """
+    if is_compiling() or module.training:
+        return module
+    tensors = list(itertools.chain(module.parameters(), module.buffers()))
+    if any(tensor.requires_grad or tensor.is_inference() for tensor in tensors):
+        return module
+    stamp = [(tensor.data_ptr(), tensor._version) for tensor in tensors]
+    if module not in _copies or _copies[module][0] != stamp:
+        with torch.inference_mode(False), torch.no_grad():
+            twin = copy.deepcopy(module, {id(tensor): tensor for tensor in tensors})
+            _speed_up(twin, fold)
+        _copies[module] = stamp, twin
+    return _copies[module][1]
+
+
+def forget_copies(model: nn.Module) -> None:
+    """Have the fast copies of all of a model's parts made again when they are next used."""
+    for module in model.modules():
+        _copies.pop(module, None)
+
+
+class _DotLinear(nn.Module):
+    def __init__(self, linear: nn.Linear):
+        super().__init__()
+        self.weight, self.bias = linear.weight, linear.bias
+
+    def forward(self, x: Tensor) -> Tensor:
+        return dot(x, self.weight, self.bias)
+
+
+def _speed_up(module: nn.Module, fold: bool) -> None:
+    previous = None
+    for name, child in list(module.named_children()):
+        if type(child) is nn.Linear:
+            module.add_module(name, _DotLinear(child))
+        elif fold and type(child) is nn.BatchNorm2d and type(previous) is nn.Conv2d:
+            _fold(previous, child)
+            module.add_module(name, nn.Identity())
+        else:
+            _speed_up(child, fold)
+        previous = child
+
+
+def _fold(conv: nn.Conv2d, norm: Any) -> None:
+    """Work in float64, so that the result is rounded once. Not every device has that type."""
+
+    def exact(tensor: Tensor | None, default: float) -> Tensor:
+        values = torch.full((1,), default) if tensor is None else tensor
+        return values.cpu().double()
+
+    scale = exact(norm.weight, 1) / (exact(norm.running_var, 1) + norm.eps).sqrt()
+    weight = exact(conv.weight, 1) * scale[:, None, None, None]
+    bias = (exact(conv.bias, 0) - exact(norm.running_mean, 0)) * scale + exact(norm.bias, 0)
+    weight = weight.contiguous(memory_format=torch.channels_last)
+    dtype, device = conv.weight.dtype, conv.weight.device
+    conv.weight, conv.bias = (
+        nn.Parameter(tensor.to(dtype).to(device), requires_grad=False) for tensor in (weight, bias)
+    )

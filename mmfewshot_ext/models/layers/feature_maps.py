@@ -1,0 +1,91 @@
+"""The feature maps of a frozen backbone, of which the last is computed only if it is read."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .fast_copy import fast_copy
+from .resize import resize
+
+
+class FeatureMaps(Sequence[Tensor]):
+    """The maps of a batch of images, without gradients.
+
+    Args:
+        backbone: It returns a tuple of maps. If it also has a method ``stages()``, which gives
+            the functions from each map to the next, the last stage can be run apart.
+        images: N x C x H x W.
+    """
+
+    def __init__(self, backbone: Any, images: Tensor):
+        if getattr(backbone, "foldable", False):
+            backbone = fast_copy(backbone, fold=True)
+        self._last_stage = None
+        with torch.no_grad():
+            # Many of mmpretrain's backbones have a list of that name, which is something else.
+            if inspect.ismethod(getattr(backbone, "stages", None)):
+                *early, self._last_stage = backbone.stages()
+                self._maps = [images := stage(images) for stage in early]
+            else:
+                self._maps = list(backbone(images))
+        self._length = len(self._maps) + (self._last_stage is not None)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[each] for each in range(self._length)[index]]
+        index = range(self._length)[index]
+        if index == len(self._maps) and self._last_stage is not None:
+            with torch.no_grad():
+                self._maps.append(self._last_stage(self._maps[-1]))
+        return self._maps[index]
+
+    @torch.no_grad()
+    def masked_last(self, masks: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """For each of N x 1 x H x W masks, the last map of the masked object, and its mask there.
+
+        A backbone with ``stages()`` has its last stage run on masked features, as in PFENet and
+        BAM. For any other, this is its plain last map. One image may serve all the masks.
+        """
+        if self._last_stage is None:
+            top = self[-1].expand(len(masks), -1, -1, -1)
+            return list(zip(top, resize(masks, top.shape[2:])[:, 0], strict=True))
+        x, last = self[-2], self._last_stage
+        weights = resize(masks, x.shape[2:])
+        # A GPU would have to stop to find the box, and cuDNN to tune itself for its size.
+        reach = _reach(last) if x.device.type == "cpu" else None
+        if reach is None:
+            top = last(x * weights.to(x.dtype))
+            weights = resize(masks, top.shape[2:])
+        else:  # only cells inside the masks are wanted, and they see no further than this
+            rows, columns = _box(weights, reach)
+            weights = weights[..., rows, columns]
+            top = last(x[..., rows, columns] * weights.to(x.dtype))
+        return list(zip(top, weights[:, 0], strict=True))
+
+
+def _reach(stage: Any) -> int | None:
+    """How many cells away a stage looks, if it is frozen and made of plain layers of stride 1."""
+    if not isinstance(stage, nn.Module) or stage.training:
+        return None
+    reach = 0
+    for layer in stage.modules():
+        if type(layer) is nn.Conv2d and layer.stride == (1, 1):
+            reach += max(layer.dilation) * (max(layer.kernel_size) // 2)
+        elif not (list(layer.children()) or type(layer) in (nn.BatchNorm2d, nn.ReLU, nn.Identity)):
+            return None
+    return reach
+
+
+def _box(masks: Tensor, margin: int) -> tuple[slice, slice]:
+    """The rows and columns around all of N x 1 x h x w masks."""
+    cells = masks.amax((0, 1)).nonzero()
+    if not len(cells):
+        return slice(1), slice(1)
+    (top, left), (bottom, right) = (cells.amin(0) - margin).tolist(), cells.amax(0).tolist()
+    return slice(max(top, 0), bottom + margin + 1), slice(max(left, 0), right + margin + 1)

@@ -1,0 +1,97 @@
+"""Segmentors that train a decoder on the feature maps of a frozen backbone."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+from typing_extensions import Self
+
+from mmfewshot_ext.models.layers.feature_maps import FeatureMaps
+from mmfewshot_ext.models.layers.resize import resize
+from mmfewshot_ext.registry import MODELS
+from mmfewshot_ext.structures import IGNORE, Encoded
+
+from .base import FewShotSegmentor
+
+
+class FrozenBackboneSegmentor(FewShotSegmentor):
+    """A subclass gives :meth:`shots_from`, :meth:`query_from`, ``merge_shots`` and ``compare``.
+
+    Since it starts from feature maps, ``BaseAndMetaSegmentor`` can wrap it and share those.
+
+    Args:
+        backbone: Config of a backbone that returns a tuple of feature maps.
+        loss_decode: Config of the loss on logits. The default is cross-entropy.
+        **options: See :class:`FewShotSegmentor`.
+    """
+
+    stage_1_parts: ClassVar = {"backbone": "backbone"}
+
+    def __init__(self, backbone: dict, loss_decode: dict | None = None, **options: Any):
+        super().__init__(**options)
+        self.backbone = MODELS.build(backbone).requires_grad_(False)
+        self.backbone.eval()
+        self.loss_decode = MODELS.build(loss_decode or dict(type="mmfewshot_ext.MaskCrossEntropy"))
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.backbone.eval()
+        return self
+
+    def maps(self, images: Tensor) -> FeatureMaps:
+        """The backbone's maps of N x C x H x W images."""
+        return FeatureMaps(self.backbone, images)
+
+    @abstractmethod
+    def shots_from(self, maps: FeatureMaps, masks: Tensor) -> list[Encoded]:
+        """Encode N x 1 x H x W masks of 0.0 and 1.0 with the maps of N images, or of one."""
+
+    @abstractmethod
+    def query_from(self, maps: FeatureMaps) -> Encoded:
+        """Encode queries from their maps."""
+
+    def encode_shots(self, images: Tensor, masks: Tensor) -> list[Encoded]:
+        return self.shots_from(self.maps(images), masks.eq(1).float()[:, None])
+
+    def encode_query(self, images: Tensor) -> Encoded:
+        return self.query_from(self.maps(images))
+
+    def useful_shots(self, shots: Sequence[Encoded]) -> Sequence[Encoded]:
+        """Outside training, leave out the shots that do not show the class."""
+        return shots if self.training else [s for s in shots if self.shows_class(s)] or shots
+
+    def loss(self, **batch: Tensor) -> dict[str, Tensor]:
+        """Each of the B episodes has K shots and one query."""
+        masks = batch["support_labels"]
+        shots = self.encode_shots(batch["support_images"].flatten(0, 1), masks.flatten(0, 1))
+        supports = [self.merge_shots(each) for each in by_episode(shots, masks.shape[1])]
+        outputs = self.compare(supports, self.encode_query(batch["query_images"].flatten(0, 1)))
+        return self.losses(outputs, batch["query_labels"].flatten(0, 1))
+
+    def losses(self, outputs: Encoded, truth: Tensor) -> dict[str, Tensor]:
+        """The losses of what ``compare`` gave, against Q x H x W masks.
+
+        Outputs whose names start with ``aux_logits`` share one auxiliary loss, their mean.
+        """
+        losses = {"loss_meta": self.mask_loss(outputs["logits"], truth)}
+        auxiliary = [value for key, value in outputs.items() if key.startswith("aux_logits")]
+        if auxiliary:
+            losses["loss_aux"] = torch.stack([self.mask_loss(x, truth) for x in auxiliary]).mean()
+        return losses
+
+    def mask_loss(self, logits: Tensor, truth: Tensor) -> Tensor:
+        """``loss_decode`` of Q x 2 x h x w logits, at the size of the Q x H x W masks."""
+        logits = resize(logits.float().contiguous(), truth.shape[1:], self.align_corners)
+        return self.loss_decode(logits, truth.long(), ignore_index=IGNORE)
+
+
+def by_episode(shots: Sequence[Encoded], num_shots: int) -> list[Sequence[Encoded]]:
+    """Cut the shots of a whole batch into those of each episode."""
+    return [shots[start : start + num_shots] for start in range(0, len(shots), num_shots)]
+
+
+def peak_probability(logits: Tensor) -> Tensor:
+    """A ``confidence`` from Q x 2 x h x w logits: each query's highest foreground probability."""
+    return logits.float().softmax(1)[:, 1].amax((1, 2))
