@@ -1,5 +1,6 @@
 """Models that match by colour and need no weights, so that the right answers are known."""
 
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -78,3 +79,15 @@ def save(path, image, **options):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(path, **options)
     return Path(path)
+
+
+def interrupt_call(monkeypatch, owner, method, number):
+    """Press Ctrl-C when a method is called for the given time."""
+    calls, original = itertools.count(1), getattr(owner, method)
+
+    def interrupted(*arguments):
+        if next(calls) == number:
+            raise KeyboardInterrupt
+        return original(*arguments)
+
+    monkeypatch.setattr(owner, method, interrupted)

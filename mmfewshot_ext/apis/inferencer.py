@@ -1,58 +1,62 @@
 """What the inferencers share: building a model, and feeding it queries."""
 
+import contextlib
 import copy
 import itertools
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import cv2
 import numpy as np
 import torch
 from mmengine.config import Config
+from typing_extensions import Self
 
-from mmfewshot_ext.engine.catalog import load_config, with_options
+from mmfewshot_ext import __version__
+from mmfewshot_ext.engine.catalog import load_config, shipped_configs, with_options
 from mmfewshot_ext.engine.inference import ReadyModel
 from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.io.decoding import describe
 from mmfewshot_ext.io.files import PathLike
-from mmfewshot_ext.io.images import ImageLike, describe, read_image
-from mmfewshot_ext.io.support import Support
+from mmfewshot_ext.io.images import Bands
+from mmfewshot_ext.io.inputs import Images
+from mmfewshot_ext.io.queries import Queries, Query
+from mmfewshot_ext.io.support import Support, digest
+from mmfewshot_ext.models.base import Entry
 from mmfewshot_ext.structures import Encoded
+
+from .background import read_ahead
 
 PREVIEW_SIDE = 1024
 
-T = TypeVar("T")
-R = TypeVar("R")
 
+class Prepared(NamedTuple):
+    """A query on its way to a result.
 
-class Query(NamedTuple):
-    """A query through the test pipeline, or the reason that it is not."""
+    Attributes:
+        query: What it is, without its image.
+        entry: The test pipeline's output and its encoding, as a batch of one. It is ``None`` for
+            a query that has an error, or that has its result already.
+        preview: The image shrunk for an overlay, if that was asked for.
+    """
 
-    name: str
-    loaded: dict[str, Any]
+    query: Query
+    entry: Entry | None = None
     preview: np.ndarray | None = None
-    error: str | None = None
 
 
-def in_background(function: Callable[[T], R], items: Iterable[T], ahead: int = 1) -> Iterator[R]:
-    """``map`` on a second thread, at most ``ahead`` items in front of the consumer."""
-    with ThreadPoolExecutor(1) as pool:
-        pending: deque[Future[R]] = deque()
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > ahead:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+def shipped_model(support: Support) -> Path | None:
+    """The shipped config that encoded a support. A support file can never name any other."""
+    return shipped_configs().get(support.model)
 
 
 class FewShotInferencer:
     """Follows the calling conventions of mmengine's inferencers.
 
     Args:
-        model: A shipped config's name, a config file or a config. The default needs no training.
+        model: A shipped config's name, a config file or a config. The default needs no training,
+            and gives way to the shipped model that a saved support was encoded by.
         weights: A checkpoint or a work folder. For a model with nothing trained, a local copy
             of its backbone's weights. The default is the weights that ship with the config.
         device: The default is the GPU if there is one.
@@ -78,6 +82,9 @@ class FewShotInferencer:
             cfg = with_options(copy.deepcopy(model), cfg_options)
         else:
             cfg = load_config(model or self.default_model, cfg_options)
+        self._config_digest = digest({}, cfg.to_dict())
+        self._arguments = None if model else (weights, device, cfg_options)
+        self._others: dict[Path, Self] = {}
         self._ready = ReadyModel(cfg, weights, self.model_type, self.task)
         self._ready.move_to(self.device)
         self.name, self.sources = self._ready.name, self._ready.sources
@@ -94,57 +101,97 @@ class FewShotInferencer:
         return self._ready.fingerprint
 
     def load_support(self, support: Support | PathLike) -> Support:
-        """A support, or one that ``Support.save`` wrote, if this model encoded it."""
+        """A support, or one that ``Support.save`` wrote, if this inferencer can use it."""
         name = describe(support, "The support")
         support = support if isinstance(support, Support) else Support.load(support)
-        if not self._ready.has_fingerprint(support.fingerprint):
-            other = support.model if support.model != self.name else "other weights or options"
+        user = self._user_of(support)
+        if not user._ready.has_fingerprint(support.fingerprint):
+            other = support.model if support.model != user.name else "other weights or options"
             raise FewShotError(
-                f"{name} was encoded by another model ({other}): encode it again with {self.name}"
+                f"{name} was encoded by another model ({other}): encode it again with {user.name}"
             )
         return support
 
+    def _user_of(self, support: Support) -> Self:
+        """This inferencer or, if no model was asked for, one with the support's shipped model."""
+        if self._arguments is None or support.model == self.name:
+            return self
+        config = shipped_model(support)
+        if config is None or self._ready.has_fingerprint(support.fingerprint):
+            return self
+        if config not in self._others:
+            self._others[config] = type(self)(config, *self._arguments)
+        return self._others[config]
+
     def _support(
-        self, classes: dict[int, Any], encoded: dict[int, Encoded], inputs: Iterable[object]
+        self,
+        classes: dict[int, Any],
+        encoded: dict[int, Encoded],
+        inputs: Iterable[object],
+        **fields: Any,
     ) -> Support:
+        """Check what the model made of the examples, and wrap it. See :class:`Support`."""
         for label, tensors in encoded.items():
             self._check_finite(f"the class {classes[label]}", *tensors.values())
+        self._check_finite("the examples", *fields.get("shared", {}).values())
         files = [item.absolute() for item in (*inputs, *self.sources) if isinstance(item, Path)]
-        return Support(classes, encoded, self.name, self.fingerprint, tuple(files))
+        return Support(classes, encoded, self.name, self.fingerprint, tuple(files), **fields)
 
     def _check_finite(self, subject: str, *tensors: torch.Tensor) -> None:
         if not all(tensor.isfinite().all() for tensor in tensors):
             raise FewShotError(f"{self.name} gives NaN for {subject}: check its weights")
 
-    def _on_device(self, support: Support) -> dict[int, Encoded]:
-        return {
-            label: {key: value.to(self.device) for key, value in encoded.items()}
-            for label, encoded in support.encoded.items()
-        }
+    def _on_device(self, tensors: Encoded) -> Encoded:
+        return {key: value.to(self.device) for key, value in tensors.items()}
 
-    def _encoded_queries(
-        self, images: Sequence[ImageLike], batch_size: int, previews: bool = False
-    ) -> Iterator[tuple[Query, Encoded]]:
-        """Each query in order, with its encoding as a batch of one unless it has an error."""
+    def _queries(
+        self, inputs: Images | Queries, support: Support, bands: Bands, batch_size: int
+    ) -> Queries:
+        """Check what both tasks' ``stream`` takes, and find the files."""
         if batch_size < 1:
             raise FewShotError(f"The batch size must be a whole number from 1, not {batch_size}")
+        queries = inputs if isinstance(inputs, Queries) else Queries(inputs, bands)
+        queries.bands = queries.bands or support.bands
+        queries.left_out.warn("the queries")
+        return queries
 
-        def load(index: int) -> Query:
-            name = describe(images[index], f"inputs[{index}]")
-            try:
-                image = read_image(images[index], name=name)
-            except FewShotError as error:
-                return Query(name, {}, error=str(error))
-            return Query(name, self.pipeline({"img": image}), _preview(image) if previews else None)
+    def _settings(self, support: Support, queries: Queries, **options: Any) -> str:
+        """A text that differs whenever a query could get another result."""
+        model = __version__, self.fingerprint, self._config_digest
+        return digest({}, [model, support.checksum(), queries.bands, options])
 
-        queries = in_background(load, range(len(images)), batch_size)
-        while batch := list(itertools.islice(queries, batch_size)):
-            pixels = [query.loaded["img"] for query in batch if not query.error]
-            with torch.no_grad():
-                encoded = self.model.encode_query(self.model.prepare(pixels)) if pixels else {}
-            rows = zip(*(value.split(1) for value in encoded.values()), strict=True)
-            for query in batch:
-                yield query, {} if query.error else dict(zip(encoded, next(rows), strict=True))
+    def _prepared(
+        self,
+        queries: Queries,
+        batch_size: int,
+        is_done: Callable[[Query], object] | None = None,
+        previews: bool = False,
+    ) -> Iterator[Prepared]:
+        """Each query in order. Files are read on a second thread, one batch ahead of the model."""
+
+        def load(query: Query) -> Prepared:
+            image, query = query.image, query._replace(image=None)
+            if image is None:
+                return Prepared(query)
+            preview = _preview(image) if previews else None
+            if is_done and is_done(query):
+                return Prepared(query, None, preview)
+            return Prepared(query, Entry(self.pipeline({"img": image}), {}), preview)
+
+        with contextlib.closing(read_ahead(map(load, queries), batch_size)) as loaded:
+            while batch := list(itertools.islice(loaded, batch_size)):
+                self._encode_queries([item.entry for item in batch if item.entry])
+                while batch:  # hold no image for longer than its turn
+                    yield batch.pop(0)
+
+    @torch.no_grad()
+    def _encode_queries(self, entries: list[Entry]) -> None:
+        """Fill in each entry's encoding, from one pass over them all."""
+        if entries:
+            images = self.model.prepare([entry.loaded["img"] for entry in entries])
+            for key, rows in self.model.encode_query(images).items():
+                for entry, row in zip(entries, rows.split(1), strict=True):
+                    entry.encoded[key] = row
 
 
 def _device(name: str | torch.device | None) -> torch.device:

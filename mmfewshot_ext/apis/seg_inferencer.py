@@ -1,24 +1,24 @@
 """Segment your own images from a few examples."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
 from mmfewshot_ext.errors import FewShotError, some_of
-from mmfewshot_ext.io.annotations import Annotations, Classes
+from mmfewshot_ext.io.examples import Example, Examples
 from mmfewshot_ext.io.files import PathLike
-from mmfewshot_ext.io.images import ImageLike, describe, read_image
-from mmfewshot_ext.io.inputs import Annotation, Images, find_images, pair_masks
-from mmfewshot_ext.io.shapes import from_boxes
+from mmfewshot_ext.io.images import Bands
+from mmfewshot_ext.io.inputs import Images, LeftOut
+from mmfewshot_ext.io.naming import Classes
+from mmfewshot_ext.io.queries import Queries, Query
 from mmfewshot_ext.io.support import Support
-from mmfewshot_ext.models.base import Entry
 from mmfewshot_ext.models.segmentors.base import FewShotSegmentor
 from mmfewshot_ext.registry import INFERENCERS
 from mmfewshot_ext.structures import Encoded
 
-from .inferencer import FewShotInferencer, Query
+from .inferencer import FewShotInferencer, Prepared
 from .seg_results import ResultFolder, Segmentation
 
 
@@ -42,57 +42,74 @@ class FewShotSegInferencer(FewShotInferencer):
     @torch.no_grad()
     def encode_support(
         self,
-        images: Images,
-        masks: Images | Sequence[Annotation] | None = None,
+        images: Images | Examples,
+        masks: Images | None = None,
         *,
         boxes: Sequence[Any] | None = None,
         classes: Classes | None = None,
+        instances: bool = False,
+        negatives: bool = False,
+        stored_pixels: bool = False,
+        bands: Bands = None,
     ) -> Support:
         """Encode examples. An image is a negative example of each class that it lacks.
 
+        Whatever is left out raises a ``LeftOutWarning``, and is in the support's ``notes``.
+
         Args:
             images: Images, or folders of them.
-            masks: A mask or a LabelMe file for each image; or folders of those, a COCO file or
-                a CSV file of boxes, which pair with the images by stem.
+            masks: A mask or an annotation file for each image; or folders of those, a COCO file,
+                a YOLO ``data.yaml`` or a CSV file of boxes, which pair with the images by name.
             boxes: In place of masks, for each image a list of (x1, y1, x2, y2) in pixels, or a
                 dict of such lists by class.
-            classes: Names for the masks' values 1, 2, ..., or a dict of names by value.
+            classes: Names for the masks' values 1, 2, ..., or a dict of names by value or colour.
+            instances: Each value of a mask is one object, and all are of one class.
+            negatives: Images that an export lists with no annotation are negative examples.
+            stored_pixels: The masks were drawn before the images' EXIF rotation.
+            bands: The three bands to read as red, green and blue, or one to read as grey, from 1.
         """
-        found = find_images(images)
-        if (masks is None) == (boxes is None) or not found:
-            raise FewShotError("A support needs images, and either masks or boxes")
-        if boxes is not None:
-            if len(boxes) != len(found):
-                raise FewShotError(f"{len(found)} images need as many lists of boxes")
-            masks = [from_boxes(each, f"boxes[{index}]") for index, each in enumerate(boxes)]
-        paired = pair_masks(found, masks)
-        annotations = Annotations(paired, classes)
-        shots = [self._shots(image, annotations, index) for index, image in enumerate(found)]
-        by_class = {}
-        for label, name in annotations.classes.items():
-            if not any(each.get(label) for each in shots):
-                small = [annotations.sources[i] for i, each in enumerate(shots) if label in each]
-                raise FewShotError(
-                    f"The class {name} in {some_of(small, 3)} is too small for {self.name} to "
-                    "see: crop the image closer to it"
-                )
-            own = [each[label if label in each else None] for each in shots]
-            by_class[label] = [shot for shot in own if shot]
-        encoded = self.model.merge_classes(by_class)
-        files = [getattr(mask, "source", mask) for mask in paired]
-        return self._support(annotations.classes, encoded, [*found, *files])
+        reading: dict[str, Any] = dict(instances=instances, negatives=negatives, bands=bands)
+        reading.update(boxes=boxes, classes=classes, stored_pixels=stored_pixels)
+        examples = images if isinstance(images, Examples) else Examples(images, masks, **reading)
+        encoded = self._encode_examples(examples)
+        examples.left_out.warn("the examples")
+        about = dict(bands=examples.bands, origins=examples.origins, notes=tuple(examples.notes()))
+        return self._support(examples.classes, encoded, examples.files, **about)
 
-    def _shots(
-        self, source: ImageLike, annotations: Annotations, index: int
-    ) -> dict[int | None, Encoded]:
+    def _encode_examples(self, examples: Examples) -> dict[int, Encoded]:
+        """Every class's support. Only one example's pixels are in memory at a time."""
+        by_class: dict[int, list[Encoded]] = {label: [] for label in examples.classes}
+        seen, too_small = set(), LeftOut()
+        for index in range(len(examples)):
+            example = examples[index]
+            shots = self._shots(example, len(by_class))
+            for label, name in examples.classes.items():
+                if label not in shots:
+                    by_class[label].append(shots[None])
+                elif shots[label]:
+                    by_class[label].append(shots[label])
+                    seen.add(label)
+                else:
+                    too_small.add(name, example.source)
+                    examples.left_out.add(f"{name} is too small to use there", example.name)
+            del example
+        for label, name in examples.classes.items():
+            if label not in seen:
+                raise FewShotError(
+                    f"The class {name} in {some_of(too_small.get(name, ()), 3)} is too small for "
+                    f"{self.name} to see: crop the image closer to it, or leave it out of --classes"
+                )
+        return self.model.merge_classes(by_class)
+
+    def _shots(self, example: Example, num_classes: int) -> dict[int | None, Encoded]:
         """One image's shots by label, and under ``None`` its shot for the classes that it lacks.
 
         The shot of a class that is too small to see is empty: it is no negative either.
         """
-        name = describe(source, f"images[{index}]")
-        image, masks = read_image(source, name=name), {}
-        for label, mask in annotations.read(index, (image.shape[0], image.shape[1]), name):
-            loaded = self.pipeline({"img": image, "gt_seg_map": mask})
+        shown, masks = example.annotation.labels, {}
+        for label in [*shown, None] if len(shown) < num_classes else shown:
+            mask = example.annotation.mask(label)
+            loaded = self.pipeline({"img": example.image, "gt_seg_map": mask})
             masks[label] = loaded["gt_seg_map"]
         batch = torch.from_numpy(np.stack(list(masks.values()))).to(self.device)
         encoded = self.model.encode_shots(self.model.prepare([loaded["img"]]), batch)
@@ -105,9 +122,8 @@ class FewShotSegInferencer(FewShotInferencer):
 
     def notes(self, support: Support) -> list[str]:
         """What the model has to tell the user about the classes of a support, a line each."""
-        remarks = {
-            label: self.model.describe_support(each) for label, each in support.encoded.items()
-        }
+        model = self._user_of(support).model
+        remarks = {label: model.describe_support(each) for label, each in support.encoded.items()}
         return [f"{support.classes[label]} {text}" for label, text in remarks.items() if text]
 
     def __call__(
@@ -119,6 +135,8 @@ class FewShotSegInferencer(FewShotInferencer):
         batch_size: int = 1,
         return_vis: bool = False,
         out_dir: PathLike | None = None,
+        overwrite: bool = False,
+        bands: Bands = None,
     ) -> dict[str, list]:
         """Segment images, or folders of them. See :meth:`stream` for the arguments.
 
@@ -133,7 +151,8 @@ class FewShotSegInferencer(FewShotInferencer):
         outputs: dict[str, list] = {"predictions": [], "confidences": [], "visualization": []}
         errors = []
         options: dict[str, Any] = dict(threshold=threshold, batch_size=batch_size, out_dir=out_dir)
-        for result in self.stream(inputs, support, overlays=bool(return_vis or out_dir), **options):
+        options.update(overlays=bool(return_vis or out_dir), overwrite=overwrite, bands=bands)
+        for result in self.stream(inputs, support, **options):
             if result.error:
                 errors.append(result.error)
                 if not out_dir:
@@ -149,53 +168,67 @@ class FewShotSegInferencer(FewShotInferencer):
 
     def stream(
         self,
-        inputs: Images,
+        inputs: Images | Queries,
         support: Support | PathLike,
         *,
         threshold: float | None = None,
         batch_size: int = 1,
         overlays: bool = False,
         out_dir: PathLike | None = None,
-    ) -> Iterator[Segmentation]:
+        overwrite: bool = False,
+        bands: Bands = None,
+    ) -> Generator[Segmentation, None, None]:
         """Yield one result at a time, holding no others. An unreadable query has an ``error``.
 
         Args:
-            inputs: Images, or folders of them.
+            inputs: Images, stacks, videos, or folders of them.
             support: From :meth:`encode_support`, or a saved one.
             threshold: A class with a lower confidence is left out. The default is the model's.
             batch_size: Queries that pass the backbone together.
             overlays: Keep what :meth:`Segmentation.overlay` needs, and write the overlays.
-            out_dir: Write label maps and a summary here.
+            out_dir: Write label maps and a summary here. Results that are there already, from
+                the same file and settings, are read back and not made again.
+            overwrite: Make every result anew, and replace earlier results that are in the way.
+            bands: As for :meth:`encode_support`. The default is what the examples were read with.
         """
-        images, support = find_images(inputs), self.load_support(support)
-        cut = self.model.threshold if threshold is None else threshold
+        support = self.load_support(support)
+        user, queries = self._user_of(support), self._queries(inputs, support, bands, batch_size)
+        cut = user.model.threshold if threshold is None else threshold
         if not 0 <= cut <= 1:
             raise FewShotError(f"The threshold must be from 0 to 1, not {cut}")
-        encoded, classes = self._on_device(support), support.classes
-        results = (
-            self._segment(query, features, encoded, classes, cut)
-            for query, features in self._encoded_queries(images, batch_size, overlays)
-        )
-        if not out_dir:
-            return results
-        folder = ResultFolder(out_dir, images, [*support.sources, *self.sources])
-        return folder.write(results, classes, {"model": self.name, "threshold": cut})
+        folder = None
+        if out_dir:
+            read = [*support.sources, *user.sources]
+            folder = ResultFolder(out_dir, queries, read, overlays, overwrite)
+            settings = user._settings(support, queries, threshold=float(cut))
+            folder.plan(settings, support.classes, {"model": user.name, "threshold": cut})
+        is_done = folder.results.earlier if folder else None
+        prepared = user._prepared(queries, batch_size, is_done, overlays)
+        results = user._results(prepared, support, cut, folder)
+        return folder.write(results) if folder else (result for _, result in results)
 
-    @torch.no_grad()
-    def _segment(
+    def _results(
         self,
-        query: Query,
-        features: Encoded,
-        supports: dict[int, Encoded],
-        classes: dict[int, str],
+        queries: Iterator[Prepared],
+        support: Support,
         threshold: float,
-    ) -> Segmentation:
-        """A pixel goes to the class of the largest positive margin, or of the first name."""
-        if query.error:
-            return Segmentation(query.name, error=query.error)
-        by_name = {label: supports[label] for label in sorted(classes, key=classes.__getitem__)}
-        sample = self.model.predict(by_name, Entry(query.loaded, features), threshold)
-        confidences = {name: sample.confidences[label] for label, name in classes.items()}
-        self._check_finite(query.name, torch.tensor(list(confidences.values())))
-        labels = sample.pred_sem_seg.data[0].cpu().numpy()
-        return Segmentation(query.name, labels, confidences, query.preview)
+        folder: ResultFolder | None,
+    ) -> Iterator[tuple[Query, Segmentation]]:
+        # Where two classes have the same margin, the pixel goes to the first name.
+        by_name = sorted(support.classes, key=support.classes.__getitem__)
+        supports = {label: self._on_device(support.encoded[label]) for label in by_name}
+        for query, entry, preview in queries:
+            if entry:
+                with torch.no_grad():
+                    sample = self.model.predict(supports, entry, threshold)
+                confidences = {name: sample.confidences[k] for k, name in support.classes.items()}
+                self._check_finite(query.name, torch.tensor(list(confidences.values())))
+                labels = sample.pred_sem_seg.data[0].cpu().numpy()
+                result = Segmentation(query.file, labels, confidences)
+                del sample, entry
+            elif folder and not query.error:
+                result = folder.earlier(query)
+            else:
+                result = Segmentation(query.file, error=query.error)
+            result.page, result.preview = query.page, preview
+            yield query, result

@@ -7,8 +7,6 @@ from mmfewshot_ext.errors import FewShotError
 
 from . import inference
 
-COLUMNS = ("file", "class", "score")
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     inference.add_queries(parser)
@@ -19,36 +17,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a folder with a folder of examples for each class, or a saved support",
     )
     parser.add_argument("--out", metavar="FILE", help="the results, as .csv or .json")
-    inference.add_model_arguments(parser)
+    inference.add_shared_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     from mmfewshot_ext.apis import FewShotClsInferencer
-    from mmfewshot_ext.io.inputs import check_outputs
-    from mmfewshot_ext.io.tables import SUFFIXES, write_table
+    from mmfewshot_ext.apis.cls_results import ResultTable
 
     queries = inference.find_queries(args)
-    if queries and Path(args.out).suffix.lower() not in SUFFIXES:
-        raise FewShotError(f"--out must end in .csv or .json, and {args.out} does not")
+    if queries:  # so that a bad output fails before the model is built
+        ResultTable(args.out, queries, overwrite=args.overwrite)
     if not Path(args.support).exists():
         raise FewShotError(f"{args.support} does not exist")
-    classify = inference.build(FewShotClsInferencer, args)
-    saved = Path(args.support).is_file()
-    support = (classify.load_support if saved else classify.encode_support)(args.support)
+    inference.check_support_output(args, queries, [])
+    saved = args.support if Path(args.support).is_file() else None
+    classify = inference.build(FewShotClsInferencer, args, saved)
+    if saved:
+        support = classify.load_support(args.support)
+    else:
+        support = classify.encode_support(args.support, bands=args.bands)
+    results = queries and classify.stream(
+        queries, support, batch_size=args.batch_size, out_file=args.out, overwrite=args.overwrite
+    )
     inference.save_support(support, args)
-    if not queries:
-        return 0
-
-    check_outputs([args.out], [*queries, *support.sources, *classify.sources])
-    Path(args.out).parent.mkdir(parents=True, exist_ok=True)
-    results, rows = classify.stream(queries, support, batch_size=args.batch_size), []
-    for result in inference.progress(results, len(queries)):
-        if "error" in result:
-            inference.report(result["error"])
-        else:
-            cells = result["file"], result["pred_class"], round(result["pred_score"], 4)
-            rows.append(dict(zip(COLUMNS, cells, strict=True)))
-    if rows:
-        write_table(args.out, COLUMNS, rows)
-    inference.say(f"Classified {len(rows)} of {len(queries)} images" + f": {args.out}" * bool(rows))
-    return int(len(rows) < len(queries))
+    tally = inference.follow(results, queries, lambda r: (r.get("error"), "reused" in r))
+    inference.say(*support.notes)
+    return inference.conclude("Classified", tally, queries, args.out)

@@ -1,24 +1,43 @@
 """What ``segment`` and ``classify`` share."""
 
 import argparse
+import contextlib
+import logging
+import os
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from mmfewshot_ext.errors import FewShotError
 
 from .options import add_cfg_options
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from mmfewshot_ext.io.queries import Queries
 
 
 def add_queries(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("queries", nargs="*", metavar="QUERY", help="images, or folders of them")
+    parser.add_argument(
+        "queries", nargs="*", metavar="QUERY", help="images, stacks, videos, or folders of them"
+    )
 
 
-def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--bands",
+        nargs="+",
+        type=int,
+        metavar="N",
+        help="the three bands to read as red, green and blue, or one to read as grey, from 1",
+    )
+    parser.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="label every query anew, and replace earlier results that are in the way",
+    )
     parser.add_argument("--save-support", metavar="FILE", help="save the encoded examples")
     parser.add_argument(
         "--model", help="a config file, or a shipped config's name (default: DINOv2-S)"
@@ -31,34 +50,63 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     add_cfg_options(parser)
 
 
-def find_queries(args: argparse.Namespace) -> list[Any]:
-    """The query files, each once. There may be none if the support is only to be saved."""
-    from mmfewshot_ext.io.inputs import check_outputs, find_images
+def find_queries(args: argparse.Namespace) -> "Queries | None":
+    """The query files, each once, or ``None`` if the support is only to be saved."""
+    from mmfewshot_ext.io.queries import Queries
 
+    _quieten_libraries()
     if not (args.queries or args.save_support):
         raise FewShotError("No queries: give images or folders first, before --support")
-    if args.queries and not args.out:
+    if not args.queries:
+        return None
+    if not args.out:
         raise FewShotError("Say where the results go with --out")
-    queries: list[Any] = list(dict.fromkeys(find_images(args.queries)))
-    if queries and not any(query.exists() for query in queries):  # a typo, so touch no results
-        raise FewShotError(f"{queries[0]} does not exist")
-    if args.save_support:
-        if args.out and Path(args.save_support).resolve() == Path(args.out).resolve():
-            raise FewShotError(f"{args.out} is given as both --out and --save-support")
-        if Path(args.save_support).suffix.lower() in (".png", ".jpg", ".json", ".csv"):
-            raise FewShotError(f"Name {args.save_support} like support.safetensors")
-        check_outputs([args.save_support], [*queries, args.weights, args.model])
+    queries = Queries(args.queries, args.bands, once=True)
+    if not any(path.exists() for path in queries.paths):  # a typo, so touch no results
+        raise FewShotError(f"{queries.paths[0]} does not exist")
     return queries
 
 
-def build(inferencer: Any, args: argparse.Namespace) -> Any:
+def _quieten_libraries() -> None:
+    """The commands say all of this themselves, in one line for each cause."""
+    import cv2
     from PIL import Image
 
+    from mmfewshot_ext.io.inputs import LeftOutWarning
+
+    warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+    warnings.simplefilter("ignore", LeftOutWarning)
+    warnings.filterwarnings("ignore", category=DeprecationWarning, module="pycocotools")
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # FFmpeg's AV_LOG_QUIET
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+
+
+def check_support_output(
+    args: argparse.Namespace, queries: "Queries | None", examples: Iterable[Path]
+) -> None:
+    """Refuse a bad ``--save-support`` before the work."""
+    from mmfewshot_ext.io.support import Support
+
+    if not args.save_support:
+        return
+    if args.out and Path(args.save_support).resolve() == Path(args.out).resolve():
+        raise FewShotError(f"{args.out} is given as both --out and --save-support")
+    if Path(args.save_support).suffix.lower() in (".png", ".jpg", ".json", ".csv"):
+        raise FewShotError(f"Name {args.save_support} like support.safetensors")
+    inputs = [*(queries.paths if queries else ()), *examples, args.weights, args.model]
+    Support.check_output(args.save_support, inputs)
+
+
+def build(inferencer: Any, args: argparse.Namespace, saved: str | None = None) -> Any:
+    """The inferencer. Without ``--model``, a ``saved`` support names its own shipped model."""
+    from mmfewshot_ext.apis.inferencer import shipped_model
     from mmfewshot_ext.engine.process import keep_freed_memory
+    from mmfewshot_ext.io.support import Support
 
     keep_freed_memory()
-    warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # we have our own limit
-    return inferencer(args.model, args.weights, args.device, args.cfg_options)
+    model = args.model or (saved and shipped_model(Support.load(saved)))
+    return inferencer(model, args.weights, args.device, args.cfg_options)
 
 
 def save_support(support: Any, args: argparse.Namespace) -> None:
@@ -67,20 +115,47 @@ def save_support(support: Any, args: argparse.Namespace) -> None:
         say(f"Support: {args.save_support}")
 
 
-def progress(results: Iterable[T], total: int) -> Iterator[T]:
-    """With a bar on a terminal, once a run has taken two seconds."""
+def follow(
+    results: Any, queries: "Queries | None", state: Callable[[Any], tuple[str | None, bool]]
+) -> Counter[str]:
+    """Run through a stream of results, with a bar on a terminal once it has taken two seconds.
+
+    Args:
+        results: From an inferencer's ``stream``. It is closed however this ends.
+        queries: What it streams, if anything.
+        state: Gives a result's error, and whether it was reused from an earlier run.
+
+    Returns:
+        The number of results that were "new", "reused" and "failed".
+    """
     from tqdm import tqdm
 
-    return iter(tqdm(results, total=total, unit="image", delay=2, disable=None))
+    tally: Counter[str] = Counter()
+    if queries is None:
+        return tally
+    with contextlib.closing(results):
+        for result in tqdm(results, total=queries.total, unit="image", delay=2, disable=None):
+            error, reused = state(result)
+            tally["failed" if error else "reused" if reused else "new"] += 1
+            if error:
+                tqdm.write(f"error: {error}", file=sys.stderr)
+    return tally
 
 
-def report(error: str) -> None:
-    from tqdm import tqdm
+def conclude(verb: str, tally: Counter[str], queries: "Queries | None", out: str) -> int:
+    """Print the last lines, and return the exit status."""
+    if queries is None:
+        return 0
+    say(*queries.left_out.lines("the queries"))
+    if tally["reused"]:
+        say(f"Kept {tally['reused']} results from an earlier run; --overwrite makes them anew")
+    done = tally["new"] + tally["reused"]
+    say(f"{verb} {done} of {tally.total()} images" + f": {out}" * bool(done))
+    return int(tally["failed"] > 0)
 
-    tqdm.write(f"error: {error}", file=sys.stderr)
 
-
-def say(line: str) -> None:
-    """Print users' names, which the terminal's encoding may lack."""
+def say(*lines: str) -> None:
+    """Print lines with users' names in them, which the terminal's encoding may lack."""
     encoding = sys.stdout.encoding or "utf-8"
-    print(line.encode(encoding, "backslashreplace").decode(encoding))
+    for line in lines:
+        print(line.encode(encoding, "backslashreplace").decode(encoding))

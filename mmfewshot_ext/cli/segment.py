@@ -3,10 +3,14 @@
 import argparse
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mmfewshot_ext.errors import FewShotError
 
 from . import inference
+
+if TYPE_CHECKING:
+    from mmfewshot_ext.io.examples import Examples
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,8 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         action="extend",
         metavar="MASK",
-        help="masks, LabelMe files or folders of them, named like the examples; a COCO file; "
-        "or a CSV file of boxes (file,class,x1,y1,x2,y2)",
+        help="mask images, or LabelMe, YOLO or VOC XML files, named like the examples; folders of "
+        "those; a COCO file; YOLO's data.yaml; or a CSV file of boxes (file,class,x1,y1,x2,y2)",
     )
     parser.add_argument("--out", metavar="DIR", help="for label maps, overlays and summary.json")
     parser.add_argument(
@@ -34,13 +38,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         action="extend",
         metavar="NAME",
-        help="name a label map's values: cat dog for 1 and 2, or 8=cat 12=dog",
+        help="name the masks' values or colours, in ascending order (cat dog) or one by one "
+        "(8=cat 12=dog '#ff0000=roof'); with named annotations, pick the classes to use",
+    )
+    parser.add_argument(
+        "--instances",
+        action="store_true",
+        help="each value of an example's mask is one object, and all are of one class",
+    )
+    parser.add_argument(
+        "--negatives",
+        action="store_true",
+        help="images that an export lists with no annotation show none of the classes "
+        "(default: they were not labelled, and are left out)",
+    )
+    parser.add_argument(
+        "--stored-pixels",
+        action="store_true",
+        help="the masks were drawn on the pixels as stored, before the images' EXIF rotation",
     )
     parser.add_argument(
         "--threshold", type=float, help="leave out a class of lower confidence, from 0 to 1"
     )
     parser.add_argument("--no-vis", action="store_true", help="write no overlays")
-    inference.add_model_arguments(parser)
+    inference.add_shared_arguments(parser)
 
 
 def parse_classes(words: list[str] | None) -> list[str] | dict[int, str] | None:
@@ -61,45 +82,49 @@ def parse_classes(words: list[str] | None) -> list[str] | dict[int, str] | None:
 
 def run(args: argparse.Namespace) -> int:
     from mmfewshot_ext.apis import FewShotSegInferencer
-    from mmfewshot_ext.io.images import IMAGE_SUFFIXES
-    from mmfewshot_ext.io.inputs import find_images, pair_masks
+    from mmfewshot_ext.apis.seg_results import ResultFolder
 
-    queries, first = inference.find_queries(args), Path(args.support[0])
-    if args.masks:
-        images = find_images(args.support)
-        masks, classes = pair_masks(images, args.masks, in_order=False), parse_classes(args.classes)
-        segment = inference.build(FewShotSegInferencer, args)
-        support = segment.encode_support(images, masks, classes=classes)
-    elif len(args.support) > 1 or first.is_dir() or first.suffix.lower() in IMAGE_SUFFIXES:
-        raise FewShotError(f"{first} has no mask: give --masks")
-    elif args.classes:
-        raise FewShotError(f"The saved support {first} has its classes already: drop --classes")
-    else:
-        segment = inference.build(FewShotSegInferencer, args)
-        support = segment.load_support(first)
-    for label, encoded in support.encoded.items():
-        if encoded.get("base_channel", 0):
-            inference.say(f"{support.classes[label]} is like a base class, which is not suppressed")
-    inference.save_support(support, args)
-    if not queries:
-        return 0
-
-    results = segment.stream(
+    queries, examples = inference.find_queries(args), find_examples(args)
+    if queries:  # so that a bad output fails before the model is built
+        inputs = examples.files if examples else []
+        ResultFolder(args.out, queries, inputs, not args.no_vis, args.overwrite)
+    inference.check_support_output(args, queries, examples.files if examples else [])
+    segment = inference.build(FewShotSegInferencer, args, None if examples else args.support[0])
+    support = (
+        segment.encode_support(examples) if examples else segment.load_support(args.support[0])
+    )
+    results = queries and segment.stream(
         queries,
         support,
         threshold=args.threshold,
         batch_size=args.batch_size,
         overlays=not args.no_vis,
         out_dir=args.out,
+        overwrite=args.overwrite,
     )
-    done = 0
-    for result in inference.progress(results, len(queries)):
-        if result.error:
-            inference.report(result.error)
-        else:
-            done += 1
-    inference.say(
-        "Labels: " + ", ".join(f"{label} = {name}" for label, name in support.classes.items())
+    inference.save_support(support, args)
+    tally = inference.follow(results, queries, lambda result: (result.error, result.reused))
+    legend = (
+        f"{label} = {name}" + (f" ({support.origins[label]})" if support.origins else "")
+        for label, name in support.classes.items()
     )
-    inference.say(f"Segmented {done} of {len(queries)} images: {args.out}")
-    return int(done < len(queries))
+    inference.say(*segment.notes(support), "Labels: " + ", ".join(legend), *support.notes)
+    return inference.conclude("Segmented", tally, queries, args.out)
+
+
+def find_examples(args: argparse.Namespace) -> "Examples | None":
+    """The examples, paired with their masks, or ``None`` if ``--support`` is a saved support."""
+    from mmfewshot_ext.io.examples import Examples
+    from mmfewshot_ext.io.formats import other_format
+    from mmfewshot_ext.io.inputs import PICTURE_SUFFIXES
+
+    options = {key: getattr(args, key) for key in ("instances", "negatives", "stored_pixels")}
+    options["classes"], first = parse_classes(args.classes), Path(args.support[0])
+    if args.masks:
+        return Examples(args.support, args.masks, bands=args.bands, in_order=False, **options)
+    is_image = first.suffix.lower() in PICTURE_SUFFIXES or other_format(first)
+    if len(args.support) > 1 or first.is_dir() or is_image:
+        raise FewShotError(f"{first} has no mask: give --masks")
+    if given := [key.replace("_", "-") for key, value in options.items() if value]:
+        raise FewShotError(f"The saved support {first} has its classes already: drop --{given[0]}")
+    return None

@@ -1,178 +1,212 @@
-"""The classes in a support's masks, taken together, and each class's mask in each image."""
+"""The classes of a set of images, taken together, and each image's masks, made on demand."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from mmfewshot_ext.errors import FewShotError, some_of
-from mmfewshot_ext.io.files import reading
-from mmfewshot_ext.io.images import describe
-from mmfewshot_ext.io.inputs import Annotation
-from mmfewshot_ext.io.masks import VOC_BORDER, WHITE, is_binary, read_mask, show_value
-from mmfewshot_ext.io.shapes import OBJECT, Shapes, clean_name
+from mmfewshot_ext.io.decoding import decode, describe
+from mmfewshot_ext.io.mask_set import MaskSet
+from mmfewshot_ext.io.masks import survey
+from mmfewshot_ext.io.naming import Classes, Naming
+from mmfewshot_ext.io.offers import Mask
+from mmfewshot_ext.io.shapes import BACKGROUND, IGNORED, OBJECT, Shapes, Size
+from mmfewshot_ext.io.stored import turn
 from mmfewshot_ext.structures import IGNORE
 
-Classes = Sequence[str] | Mapping[int, str]
+
+class Annotation(ABC):
+    """The classes in one image. Each array is made when it is asked for, at the upright size.
+
+    Attributes:
+        labels: The labels of the classes that it marks, in ascending order.
+    """
+
+    labels: list[int]
+
+    @abstractmethod
+    def mask(self, label: int | None) -> np.ndarray:
+        """H x W ``uint8``: 1 on a class, 0 off it, and 255 to ignore. Classes may overlap.
+
+        For ``None``, or for a class that the image lacks, there is no 1.
+        """
+
+    @abstractmethod
+    def label_map(self) -> np.ndarray:
+        """H x W ``uint8`` labels, with 0 for the background and 255 to ignore."""
+
+    @abstractmethod
+    def object_map(self) -> np.ndarray | None:
+        """H x W ``int32`` with a number from 1 for each object, and 0 elsewhere.
+
+        It is ``None`` where the annotation does not tell objects apart, as in a label map.
+        """
 
 
-class _Survey(NamedTuple):
-    source: str
-    found: list[int]
-    soft: bool
+class _Painted(Annotation):
+    def __init__(self, label_map: np.ndarray, objects: Callable[[], np.ndarray | None]):
+        self._label_map, self._objects = label_map, objects
+        present = np.zeros(256, bool)
+        present[label_map] = True
+        self.labels = (np.flatnonzero(present[1:IGNORE]) + 1).tolist()
+
+    def mask(self, label: int | None) -> np.ndarray:
+        table = np.zeros(256, np.uint8)
+        table[IGNORE] = IGNORE
+        if label:
+            table[label] = 1
+        return table[self._label_map]
+
+    def label_map(self) -> np.ndarray:
+        return self._label_map
+
+    def object_map(self) -> np.ndarray | None:
+        return self._objects()
+
+
+class _Drawn(Annotation):
+    """Where the shapes of two classes or objects overlap, a map shows the later one."""
+
+    def __init__(self, shapes: Shapes, labels: dict[str, int], size: Size, orientation: int):
+        self._shapes, self._labels, self._size, self._turn = shapes, labels, size, orientation
+        self.labels = sorted(labels[name] for name in shapes.names if name in labels)
+
+    def _paint(self, labels: dict[str, int]) -> np.ndarray:
+        values = labels | {BACKGROUND: 0, IGNORED: IGNORE}
+        each = [values.get(region.name) for region in self._shapes.regions]
+        return turn(self._shapes.paint(each, self._size), self._turn)
+
+    def mask(self, label: int | None) -> np.ndarray:
+        return self._paint({name: 1 for name, own in self._labels.items() if own == label})
+
+    def label_map(self) -> np.ndarray:
+        return self._paint(self._labels)
+
+    def object_map(self) -> np.ndarray:
+        numbers: dict[object, int] = {}
+        values: list[int | None] = []
+        for place, (name, _, group) in enumerate(self._shapes.regions):
+            if name in self._labels:
+                key = place if group is None else (name, str(group))
+                values.append(numbers.setdefault(key, len(numbers) + 1))
+            else:
+                values.append(0 if name in (BACKGROUND, IGNORED) else None)
+        return turn(self._shapes.paint(values, self._size, "I"), self._turn)
 
 
 class Annotations:
-    """What a value means depends on all the masks, so they are read twice, one at a time.
+    """What a value means depends on all the masks, so each is read twice, one at a time.
 
     Args:
-        masks: One for each image, from ``pair_masks``.
+        masks: One for each image, from :func:`pair_masks`.
         classes: Names for the values 1, 2, ..., or by value. With annotations that have names,
             the classes to use, and their labels.
+        instances: Each value of a mask image is one object, and all are of one class.
+        stored_pixels: The masks were drawn on the images' pixels as they are stored, before any
+            EXIF rotation. They are then turned with their images.
 
     Attributes:
         classes: Each class's name, by its label in predictions.
+        origins: For mask images, the values or colours that got each label.
+        notes: Sentences about what the masks mark that is not used as a class.
         sources: What errors call each mask.
     """
 
-    def __init__(self, masks: Sequence[Annotation], classes: Classes | None = None):
-        self.masks = masks
+    def __init__(
+        self,
+        masks: Sequence[Mask],
+        classes: Classes | None = None,
+        instances: bool = False,
+        stored_pixels: bool = False,
+    ):
+        self._masks, self._instances, self._stored_pixels = masks, instances, stored_pixels
         self.sources = [
             str(mask.source) if isinstance(mask, Shapes) else describe(mask, f"masks[{index}]")
             for index, mask in enumerate(masks)
         ]
-        given, by_value = _given(classes), isinstance(classes, Mapping)
-        self._named = list(given)
-        surveys = [
-            _Survey(source, *read_mask(mask, source, self._named)[1:])
-            for mask, source in zip(masks, self.sources, strict=True)
+        self.origins: dict[int, str] = {}
+        self.notes: list[str] = []
+        naming = Naming.of(classes)
+        surveys = {
+            index: survey(decode(mask, source), source)
+            for index, (mask, source) in enumerate(zip(masks, self.sources, strict=True))
             if not isinstance(mask, Shapes)
-        ]
-        self._white: int | None = None  # the value that a mask of only 0 and 255 stands for
-        self._renamed: dict[str, str] = {}  # a given name, for shapes that have none
-        if len(surveys) < len(masks):
-            names = self._shape_classes(surveys, given)
-        else:
-            names = self._value_classes(surveys, given, by_value)
-        if not names:
-            raise FewShotError(f"No pixel is marked in {some_of(self.sources, 3)}")
-        if len(names) >= IGNORE:
-            raise FewShotError(f"{self.sources[0]}: {len(names)} classes do not fit a label map")
-        values = sorted(names)
-        keep = values[-1] < (IGNORE if len(values) > 1 or by_value else 128)
-        self._values = dict(zip(values if keep else range(1, IGNORE), values, strict=False))
-        self.classes = {label: names[value] for label, value in self._values.items()}
-        if list(self.classes) == [1] and not given and len(surveys) == len(masks):
-            self.classes = {1: OBJECT}
-
-    def _shape_classes(self, surveys: list[_Survey], given: dict[int, str]) -> dict[int, str]:
-        shapes = [mask for mask in self.masks if isinstance(mask, Shapes)]
-        for survey in surveys:
-            if survey.found:
+        }
+        self._set: MaskSet | None = None
+        if len(surveys) == len(masks):
+            self._set = MaskSet(list(surveys.values()), self.sources, naming, instances)
+            self.classes, self.origins = self._set.classes, self._set.origins
+            self.notes = self._set.notes
+            return
+        for index, found in surveys.items():  # an empty one may stand beside shapes, as a negative
+            if any(found.colours or found.stored):
                 raise FewShotError(
-                    f"{survey.source} does not name its classes, as {shapes[0].source} does: "
+                    f"{self.sources[index]} does not name its classes, as other annotations do: "
                     "give all the masks in one form"
                 )
-        names = sorted({name for mask in shapes for name in mask.names})
-        if names == [OBJECT] and len(given) == 1:
-            self._renamed = dict.fromkeys(given.values(), OBJECT)
-        for name in given.values():
-            if self._renamed.get(name, name) not in names:
-                raise self._no_pixels(name, f"the classes are {some_of(names) or 'none'}")
-        return given or dict(enumerate(names, 1))
+        self._name_shapes(naming.names)
 
-    def _value_classes(
-        self, surveys: list[_Survey], given: dict[int, str], by_value: bool
-    ) -> dict[int, str]:
-        found = sorted({value for survey in surveys for value in survey.found} - {VOC_BORDER})
-        values = [value for value in found if value != WHITE]
-        listed = f"the masks' values are {some_of(map(show_value, [0, *found]))}"
-        if found == [WHITE] and is_binary(given):
-            self._white = next(iter(given), 1)
-            return given or {1: OBJECT}
-        names = given or {value: show_value(value) for value in values}
-        if given and not by_value and not set(values) <= set(given):
-            # Beside small labels 255 is "ignore", so a name too many must not land on it.
-            white_is_class = len(given) == len(found) and min(values) >= 64
-            if len(given) != len(values) and not white_is_class:
+    def _name_shapes(self, given: dict[int, str]) -> None:
+        names = sorted({n for mask in self._masks if isinstance(mask, Shapes) for n in mask.names})
+        where = some_of(dict.fromkeys(self.sources), 3)
+        self.classes = given or dict(enumerate(names, 1))
+        if not names:
+            raise FewShotError(f"No pixel is marked in {where}")
+        if max(self.classes) >= IGNORE:
+            raise FewShotError(f"The classes of {where} do not fit a label map's labels, 1 to 254")
+        self._labels = {name: label for label, name in self.classes.items()}
+        if len(given) == 1 and names in ([OBJECT], ["0"]):  # boxes or YOLO labels with no name
+            self._labels = dict.fromkeys(names, next(iter(given)))
+        for name in self._labels:
+            if name not in names:
                 raise FewShotError(
-                    f"--classes names {some_of(given.values())}, but in "
-                    f"{some_of(self.sources, 3)} {listed}. Use --classes VALUE=NAME"
+                    f"The class {name} has no pixels in {where}: the classes are {some_of(names)}"
                 )
-            ascending = values if len(given) == len(values) else found
-            names = dict(zip(ascending, given.values(), strict=True))
-        for value, name in names.items():
-            if value not in found:
-                raise self._no_pixels(name, listed)
-        binary = [survey for survey in surveys if survey.found == [WHITE]]
-        if binary and WHITE not in names:
-            ignores = sum(WHITE in survey.found for survey in surveys) > len(binary)
-            if len(values) == 1 and not ignores and (given or values == [1]):
-                self._white = values[0]
-            elif not given or any(survey.soft for survey in binary):
-                raise FewShotError(
-                    f"{binary[0].source} holds only 255, which may be a class or 'ignore': "
-                    f"{listed}. Name those that are classes with --classes VALUE=NAME"
-                )
-        return names
+        if unused := [name for name in names if name not in self._labels]:
+            self.notes.append(f"Read as background: {some_of(unused)}")
 
-    def _no_pixels(self, name: str, why: str) -> FewShotError:
-        return FewShotError(f"The class {name} has no pixels in {some_of(self.sources, 3)}: {why}")
+    def read(self, index: int, size: Size, image: str, orientation: int = 1) -> Annotation:
+        """The annotation of one image.
 
-    def read(
-        self, index: int, size: tuple[int, int], image: str
-    ) -> Iterator[tuple[int | None, np.ndarray]]:
-        """The label and mask (1, 0, and 255 to ignore) of each class that an image shows.
-
-        If it lacks any class, ``None`` follows, with the mask that all of those have.
+        Args:
+            index: The image's place.
+            size: Its upright height and width.
+            image: What errors call it.
+            orientation: Its EXIF orientation.
         """
-        mask, source = self.masks[index], self.sources[index]
+        mask, source = self._masks[index], self.sources[index]
+        check = functools.partial(_check_size, source, image, size, orientation)
+        mask_turn = orientation if self._stored_pixels else 1
         if isinstance(mask, Shapes):
-            _check_size(source, mask.size or size, image, size)
-            names = {label: self._renamed.get(name, name) for label, name in self.classes.items()}
-            shown = [label for label, name in names.items() if name in mask.names]
-            for label in shown:
-                drawn = mask.mask(names[label], size)
-                if not (drawn == 1).any():
-                    raise FewShotError(f"{source}: {names[label]} has no pixels inside {image}")
-                yield label, drawn
-            if len(shown) < len(names):
-                yield None, mask.mask(None, size)
-            return
-        values, found, _ = read_mask(mask, source, self._named)
-        _check_size(source, values.shape, image, size)
-        wanted = self._values
-        if found == [WHITE]:
-            wanted = {k: WHITE if value == self._white else value for k, value in wanted.items()}
-        blank = np.zeros(size, np.uint8)
-        for value in {WHITE, VOC_BORDER}.intersection(found).difference(wanted.values()):
-            blank[values == value] = IGNORE
-        shown = [label for label, value in wanted.items() if value in found]
-        for label in shown:
-            yield label, blank + (values == wanted[label])
-        if len(shown) < len(wanted):
-            yield None, blank
+            check(_turned(mask.size, mask_turn) if mask.size else size)
+            return _Drawn(mask, self._labels, _turned(size, mask_turn), mask_turn)
+        stored, masks = decode(mask, source), self._set
+        mask_turn = mask_turn if self._stored_pixels else stored.orientation
+        check(_turned(stored.pixels.shape, mask_turn))
+        if masks is None:
+            return _Drawn(Shapes(source), self._labels, size, 1)
+
+        def objects() -> np.ndarray | None:
+            return turn(masks.object_map(index, stored), mask_turn) if self._instances else None
+
+        return _Painted(turn(masks.label_map(index, stored), mask_turn), objects)
 
 
-def _given(classes: Classes | None) -> dict[int, str]:
-    """Names by value, without the background's."""
-    with reading("--classes", "names"):
-        if isinstance(classes, Mapping):
-            given = {int(value): clean_name(name) for value, name in classes.items()}
-        else:
-            names = [classes] if isinstance(classes, str) else list(classes or ())
-            first = 0 if names and str(names[0]).strip("_").lower() == "background" else 1
-            given = {value: clean_name(name) for value, name in enumerate(names, first)}
-        if len(set(given.values())) < len(given) or min(given, default=0) < 0:
-            raise ValueError("a name is given twice, or a value is negative")
-    if given.pop(0, "background").strip("_").lower() != "background":
-        raise FewShotError("--classes cannot name the value 0, which is the background")
-    return given
+def _turned(shape: Sequence[int], orientation: int) -> Size:
+    return (shape[1], shape[0]) if orientation in (5, 6, 7, 8) else (shape[0], shape[1])
 
 
-def _check_size(mask: str, found: Sequence[int], image: str, size: Sequence[int]) -> None:
-    if tuple(found) != tuple(size):
-        turned = " upright (after any EXIF rotation)" if tuple(found) == tuple(size)[::-1] else ""
+def _check_size(mask: str, image: str, size: Size, orientation: int, found: Size) -> None:
+    """Refuse a mask whose size, ``found``, is not its image's."""
+    if found != size:
+        advice = ""
+        if found == _turned(size, orientation):
+            advice = (
+                " once it is turned as its EXIF tag asks. Use --stored-pixels if, and only if, "
+                "the masks were drawn before that turn"
+            )
         raise FewShotError(
-            f"The mask {mask} is {found[1]}x{found[0]}, but {image} is {size[1]}x{size[0]}{turned}"
+            f"The mask {mask} is {found[1]}x{found[0]}, but {image} is {size[1]}x{size[0]}{advice}"
         )

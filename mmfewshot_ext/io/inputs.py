@@ -1,22 +1,68 @@
-"""Finding users' images and the mask of each, and keeping outputs off them."""
+"""Finding users' images, counting what is left out, and keeping outputs off the inputs."""
 
 import os
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from pathlib import Path, PureWindowsPath
-from typing import Any
+import warnings
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from mmfewshot_ext.errors import FewShotError, some_of
-from mmfewshot_ext.io.files import PathLike, read_json
-from mmfewshot_ext.io.images import ImageLike, describe, list_images
-from mmfewshot_ext.io.shapes import Shapes, from_coco, from_labelme, from_table
+from mmfewshot_ext.io.decoding import ImageLike, describe
+from mmfewshot_ext.io.files import PathLike, check_writable
+from mmfewshot_ext.io.formats import IMAGE_SUFFIXES, VIDEO_SUFFIXES, other_format, suffix
+from mmfewshot_ext.io.record import RECORD, Record
+from mmfewshot_ext.io.shapes import Shapes
 
 Images = ImageLike | Iterable[ImageLike]
-Annotation = ImageLike | Shapes
+
+PICTURE_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
+UNKNOWN = "not an image or a video of a known kind"
+
+_SYSTEM_NAMES = (".", "__MACOSX", "@eaDir")
+
+
+class LeftOutWarning(UserWarning):
+    """Some of the inputs were not used. The commands print the same among their last lines."""
+
+
+class LeftOut(dict[str, list[str]]):
+    """The names of the inputs that were not used, under the reason for each."""
+
+    def add(self, reason: str, item: object) -> None:
+        self.setdefault(reason, []).append(str(item))
+
+    def warn(self, among: str) -> None:
+        """Give a Python caller a :class:`LeftOutWarning` for each reason."""
+        for line in self.lines(among):
+            warnings.warn(line, LeftOutWarning, stacklevel=3)
+
+    def lines(self, among: str) -> list[str]:
+        """A sentence for each reason. ``among`` names the inputs, as in "the queries"."""
+        return [
+            f"Left out {len(names)} of {among} ({reason}): {some_of(names, 3)}"
+            for reason, names in self.items()
+            if names
+        ]
+
+
+class Found(NamedTuple):
+    """One input image, stack or video.
+
+    Attributes:
+        source: Its path, or the PIL image or array itself.
+        name: What messages call it.
+        place: Its path under the folder that it was found in, or ``None`` if it was given itself.
+        given: The index of that folder, or of the input itself, in the caller's list.
+    """
+
+    source: ImageLike
+    name: str
+    place: PurePath | None = None
+    given: int = 0
 
 
 def fold(name: str) -> str:
@@ -35,97 +81,103 @@ def as_list(inputs: Any) -> list[Any]:
     return [Path(item) if isinstance(item, str | os.PathLike) else item for item in items]
 
 
-def find_images(inputs: Images) -> list[ImageLike]:
-    """The inputs in their order, with each folder replaced by the images directly in it."""
-    images: list[ImageLike] = []
-    for item in as_list(inputs):
-        found = list_images(item) if isinstance(item, Path) and item.is_dir() else [item]
-        if not found:
-            raise FewShotError(f"The folder {item} holds no images")
-        images += found
-    return images
+def is_hidden(path: Path) -> bool:
+    """Whether a file or folder is one that systems make for themselves."""
+    return path.name.startswith(_SYSTEM_NAMES)
 
 
-def find_classes(folder: PathLike) -> tuple[list[ImageLike], list[str]]:
-    """The images in a folder of class folders, and the class of each."""
-    if not Path(folder).is_dir():
-        raise FewShotError(f"{folder} is not a folder of class folders")
-    folders = [path for path in sorted(Path(folder).iterdir()) if path.is_dir()]
-    classes = [path for path in folders if not path.name.startswith((".", "__MACOSX", "@eaDir"))]
-    if not classes:
-        raise FewShotError(f"{folder} holds no folders: give each class a folder of examples")
-    pairs = [(image, path.name) for path in classes for image in find_images(path)]
-    return [image for image, _ in pairs], [name for _, name in pairs]
-
-
-def pair_masks(images: Sequence[ImageLike], masks: Any, in_order: bool = True) -> list[Annotation]:
-    """The mask of each image.
+def walk(folder: Path, left_out: LeftOut, results: bool = False) -> Iterator[Path]:
+    """The files in a folder in sorted order, and then those of each sub-folder.
 
     Args:
-        images: From :func:`find_images`.
-        masks: Masks, LabelMe files, folders of either, COCO files or CSV files of boxes.
-        in_order: Pair as many masks as images by their places, if no stems match.
+        folder: Where to start. Links are followed, unless they lead back up.
+        left_out: Receives the hidden files, and whatever else is passed over.
+        results: Also give the files that ``segment`` wrote. Without this, a result folder inside
+            a folder of queries does not turn into more queries.
     """
-    given = as_list(masks)
-    for item in [*images, *given]:
-        if isinstance(item, Path) and not item.exists():
-            raise FewShotError(f"{item} does not exist")
-    own = {_identity(image) for image in images if isinstance(image, Path)}
-    offered = [pair for item in given for pair in _offers(item, own)]
-    stems = [fold(image.stem) if isinstance(image, Path) else None for image in images]
-    one_each = len(given) == len(images) and [id(m) for _, m in offered] == list(map(id, given))
-    if one_each and (in_order or len(images) == 1):
-        unrelated = all(stem is None or stem not in stems for stem, _ in offered)
-        pairs = zip(stems, offered, strict=True)
-        if unrelated or all(None in (a, b) or a == b for a, (b, _) in pairs):
-            return [_opened(mask) for _, mask in offered]
-    if None in stems or any(stem is None for stem, _ in offered):
-        raise FewShotError(
-            f"Images or masks without file names pair in order, so each of the {len(images)} "
-            f"images needs its own entry in masks, which has {len(given)}"
-        )
-    by_stem = defaultdict(list)
-    for stem, mask in offered:
-        by_stem[stem].append(mask)
-    for image, stem in zip(images, stems, strict=True):
-        if twins := [other for other, s in zip(images, stems, strict=True) if s == stem][1:]:
-            raise FewShotError(f"{image} and {twins[0]} have one stem, so would share a mask")
-        if not by_stem[stem]:
-            raise FewShotError(f"{image} has no mask: nothing in {some_of(given, 3)} has its stem")
-        if len(by_stem[stem]) > 1:
-            found = some_of(describe(getattr(mask, "source", mask)) for mask in by_stem[stem])
-            raise FewShotError(f"{image} has several masks, in {found}")
-    return [_opened(by_stem[stem][0]) for stem in stems]
+    pending: list[tuple[Path, frozenset[object]]] = [(folder, frozenset())]
+    written: set[Path] = set()
+    while pending:
+        parent, above = pending.pop()
+        if identity(parent) in above:
+            continue
+        try:
+            with os.scandir(parent) as scan:
+                entries = sorted((entry.name, entry.is_dir()) for entry in scan)
+        except OSError as error:
+            raise FewShotError(f"Cannot list the folder {parent}: {error.strerror}") from error
+        if not results and (RECORD, False) in entries:
+            written.update(Record(parent / RECORD).paths())
+        folders, above = [], above | {identity(parent)}
+        for name, is_folder in entries:
+            path = parent / name
+            if is_hidden(path):
+                if RECORD not in name:
+                    left_out.add("hidden", path)
+            elif is_folder:
+                folders.append((path, above))
+            elif path in written:
+                left_out.add("results of an earlier run", path)
+            else:
+                yield path
+        pending += reversed(folders)
 
 
-def _offers(item: Annotation, images: set[object]) -> list[tuple[str | None, Annotation]]:
-    """The masks in an input, each with the stem of the image that it is for."""
-    if not isinstance(item, Path):
-        return [(None, item)]
-    if item.is_dir():
-        labelme = [path for path in sorted(item.iterdir()) if path.suffix.lower() == ".json"]
-        masks = [path for path in list_images(item) if _identity(path) not in images]
-        return [(fold(path.stem), path) for path in masks + labelme]
-    if _identity(item) in images:
-        raise FewShotError(f"{item} is given as both an image and a mask")
-    data = read_json(item) if item.suffix.lower() == ".json" else None
-    if isinstance(data, dict) and "images" in data:
-        entries = from_coco(data, item)
-    elif item.suffix.lower() == ".csv":
-        entries = from_table(item)
-    else:
-        return [(fold(item.stem), item)]
-    return [(fold(PureWindowsPath(file).stem), shapes) for file, shapes in entries]
+def list_images(folder: Path, left_out: LeftOut) -> list[Path]:
+    """The image files in a dataset's folder and its sub-folders."""
+    return _with_suffix(walk(folder, left_out, results=True), IMAGE_SUFFIXES, left_out)
 
 
-def _opened(mask: Annotation) -> Annotation:
-    if isinstance(mask, Path) and mask.suffix.lower() == ".json":
-        return from_labelme(read_json(mask), mask)
-    return mask
+def _with_suffix(paths: Iterable[Path], suffixes: Collection[str], left_out: LeftOut) -> list[Path]:
+    kept = []
+    for path in paths:
+        if suffix(path) in suffixes:
+            kept.append(path)
+        else:
+            left_out.add(UNKNOWN, path)
+    return kept
 
 
-def _identity(path: Path) -> object:
-    """The same for all names of a file, through links and in any letter case."""
+def find_images(inputs: Images, left_out: LeftOut, keyword: str = "images") -> list[Found]:
+    """The inputs in their order, with each folder replaced by the images and videos under it.
+
+    Args:
+        inputs: Files, folders, PIL images or arrays.
+        left_out: Receives the folders' other files.
+        keyword: What messages call the list, for inputs that have no path.
+    """
+    found = []
+    for index, item in enumerate(as_list(inputs)):
+        if not (isinstance(item, Path) and item.is_dir()):
+            found.append(Found(item, describe(item, f"{keyword}[{index}]"), None, index))
+            continue
+        files = list(walk(item, left_out))
+        images = _with_suffix(files, PICTURE_SUFFIXES, left_out)
+        if not images:
+            problem = next(filter(None, map(other_format, files)), None)
+            cause = f": {problem}" if problem else f", only {some_of(files, 3)}" if files else ""
+            raise FewShotError(f"The folder {item} holds no images{cause}")
+        found += [Found(path, str(path), path.relative_to(item), index) for path in images]
+    return found
+
+
+def find_classes(folder: PathLike, left_out: LeftOut) -> list[Path]:
+    """The class folders in a folder. Anything else in it is counted in ``left_out``."""
+    if not Path(folder).is_dir():
+        raise FewShotError(f"{folder} is not a folder of class folders")
+    classes = []
+    for path in sorted(Path(folder).iterdir()):
+        if path.is_dir() and not is_hidden(path):
+            classes.append(path)
+        elif RECORD not in path.name:
+            left_out.add("hidden" if is_hidden(path) else "not in a class folder", path)
+    if not classes:
+        raise FewShotError(f"{folder} holds no folders: give each class a folder of examples")
+    return classes
+
+
+def identity(path: Path) -> object:
+    """A value that is the same for all names of a file, through links and in any letter case."""
     try:
         status = path.stat()
     except OSError:
@@ -134,10 +186,12 @@ def _identity(path: Path) -> object:
 
 
 def check_outputs(outputs: Iterable[PathLike], inputs: Iterable[object]) -> None:
-    """Refuse to write over any input that is a path, or over a folder."""
-    kept = {_identity(Path(item)) for item in inputs if isinstance(item, str | os.PathLike)}
+    """Refuse to write over any input that is a path, over a folder, or where writing fails."""
+    kept = {identity(Path(item)) for item in inputs if isinstance(item, str | os.PathLike)}
+    tried = set()
     for path in map(Path, outputs):
-        if _identity(Path(os.path.realpath(path))) in kept:
+        if identity(Path(os.path.realpath(path))) in kept:
             raise FewShotError(f"The output {path} would overwrite an input: choose another place")
-        if path.is_dir():
-            raise FewShotError(f"The output {path} is a folder")
+        if path.parent not in tried or path.is_dir():
+            check_writable(path)
+            tried.add(path.parent)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,13 @@ import safetensors.torch
 import torch
 
 from mmfewshot_ext.errors import FewShotError
-from mmfewshot_ext.io.files import PathLike, atomic_write, reading
+from mmfewshot_ext.io.files import PathLike, atomic_write, check_replaceable, reading
 from mmfewshot_ext.io.inputs import check_outputs
 from mmfewshot_ext.structures import Encoded
 
-VERSION = 1
+VERSION = 2
 """Raise this when the file's layout changes, or what a model's encoded support holds."""
+SHARED = "shared"  # in the name of a tensor, in place of a label
 HEADER_KEY = "mmfewshot_ext.support"
 
 
@@ -45,6 +46,10 @@ class Support:
         model: The name of the model that encoded it, for messages.
         fingerprint: Of that model's weights and options.
         sources: The files that it came from, which no output may replace. Not saved.
+        shared: Tensors that belong to no one class, such as a head fitted to all of them.
+        bands: The bands that the examples were read with, and the default for queries.
+        origins: For mask images, the values or colours that got each label. Not saved.
+        notes: Sentences on how the examples were read, and on what was left out. Not saved.
     """
 
     classes: dict[int, Any]
@@ -52,17 +57,39 @@ class Support:
     model: str
     fingerprint: str = field(repr=False)
     sources: tuple[Path, ...] = field(default=(), repr=False)
+    shared: Encoded = field(default_factory=dict, repr=False)
+    bands: tuple[int, ...] | None = None
+    origins: dict[int, str] = field(default_factory=dict, repr=False)
+    notes: tuple[str, ...] = field(default=(), repr=False)
 
-    def save(self, path: PathLike) -> None:
-        check_outputs([path], self.sources)
-        tensors = {
-            f"{label}/{key}": value.cpu().clone(memory_format=torch.contiguous_format)
-            for label, encoded in self.encoded.items()
+    @classmethod
+    def check_output(cls, path: PathLike, inputs: Iterable[object] = ()) -> None:
+        """Refuse a path that cannot be written, or that holds anything but a saved support."""
+        check_outputs([path], inputs)
+        check_replaceable(path, "a saved support", cls.load)
+
+    def checksum(self) -> str:
+        """A hash of the classes and their tensors."""
+        return digest(self._tensors(), list(self.classes.items()))
+
+    def _tensors(self) -> dict[str, torch.Tensor]:
+        return {
+            f"{label}/{key}": value
+            for label, encoded in [*self.encoded.items(), (SHARED, self.shared)]
             for key, value in encoded.items()
         }
-        classes = list(self.classes.items())
-        about = dict(version=VERSION, model=self.model, fingerprint=self.fingerprint)
-        about.update(classes=classes, checksum=digest(tensors, classes))
+
+    def save(self, path: PathLike) -> None:
+        """Write the support. The only file that this replaces is an earlier saved support."""
+        self.check_output(path, self.sources)
+        tensors = {
+            name: value.cpu().clone(memory_format=torch.contiguous_format)
+            for name, value in self._tensors().items()
+        }
+        about: dict[str, Any] = dict(
+            version=VERSION, model=self.model, fingerprint=self.fingerprint
+        )
+        about.update(classes=list(self.classes.items()), checksum=self.checksum(), bands=self.bands)
         with atomic_write(path) as file:
             file.write(safetensors.torch.save(tensors, {HEADER_KEY: json.dumps(about)}))
 
@@ -87,7 +114,10 @@ class Support:
                 raise FewShotError(f"{path} is damaged: its checksum does not match")
             classes = dict(about["classes"])
             encoded: dict[int, Encoded] = {label: {} for label in classes}
+            shared: Encoded = {}
             for name, value in tensors.items():
                 label, key = name.split("/", 1)
-                encoded[int(label)][key] = value
-            return cls(classes, encoded, about["model"], about["fingerprint"], (Path(path),))
+                (shared if label == SHARED else encoded[int(label)])[key] = value
+            bands = tuple(about.get("bands") or ()) or None
+            model, fingerprint = str(about["model"]), about["fingerprint"]
+            return cls(classes, encoded, model, fingerprint, (Path(path),), shared, bands)

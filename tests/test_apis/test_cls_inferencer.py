@@ -60,6 +60,22 @@ def test_a_support_of_version_1_still_opens_and_fits_its_model(classify):
     assert [each["pred_class"] for each in predictions] == ["青", "red"]
 
 
+def test_a_fitted_head_is_saved_whole(tmp_path, monkeypatch):
+    classify = FewShotClsInferencer(write_config(tmp_path, "classify"))
+
+    def nearest(support, queries):
+        return -torch.cdist(queries, support["shots"])[:, :, None].where(support["own"], 9).amin(1)
+
+    def fit(features, labels, count):
+        return {"shots": features, "own": labels[:, None] == torch.arange(count)}
+
+    monkeypatch.setattr(classify.model.head, "fit", fit, raising=False)
+    monkeypatch.setattr(classify.model.head, "forward", nearest)
+    classify.encode_support([RED, GREEN, BLUE], ["a", "b", "a"]).save(tmp_path / "support")
+    predictions = classify([BLUE, GREEN, RED], tmp_path / "support")["predictions"]
+    assert [each["pred_class"] for each in predictions] == ["a", "b", "a"]
+
+
 def test_other_weights_refuse_a_support(tmp_path):
     classify = FewShotClsInferencer(write_config(tmp_path, "classify"))
     classify.model.backbone.gain[0] += 1e-3
@@ -70,7 +86,7 @@ def test_other_weights_refuse_a_support(tmp_path):
 def test_truncated_foreign_and_newer_files_get_one_line(tmp_path):
     path, whole = tmp_path / "support", STORED.read_bytes()
     torch.save({"a": torch.ones(1)}, path)
-    newer = {"mmfewshot_ext.support": json.dumps({"version": 2})}
+    newer = {"mmfewshot_ext.support": json.dumps({"version": 3})}
     cases = [
         *((whole[:size], "is truncated") for size in (0, 5, 100, len(whole) - 1)),
         (path.read_bytes(), "is not a saved support"),

@@ -1,8 +1,10 @@
+import dataclasses
 import itertools
 import random
 import weakref
 from collections import OrderedDict
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -11,7 +13,7 @@ from mmengine.registry import DefaultScope
 from PIL import Image
 from support import dataset_of, real_data, score
 
-from mmfewshot_ext.apis import FewShotSegInferencer, Support
+from mmfewshot_ext.apis import FewShotSegInferencer, LeftOutWarning, Support, inferencer
 from mmfewshot_ext.engine.checkpoint import read_checkpoint, write_checkpoint
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.evaluation import EpisodeIoU
@@ -84,7 +86,8 @@ def test_an_object_that_vanishes_is_refused_unless_another_shows(segment, tmp_pa
     path = save(tmp_path / "speck.png", mask)
     with pytest.raises(FewShotError, match=r"speck\.png is too small"):
         segment.encode_support([image], [path])
-    support = segment.encode_support([image, scene(0, 1)[0]], [path, scene(0, 1)[1]])
+    with pytest.warns(LeftOutWarning, match=r"too small to use there\): images\[0\]"):
+        support = segment.encode_support([image, scene(0, 1)[0]], [path, scene(0, 1)[1]])
     assert support.encoded[1]["counts"].tolist() == [384]
 
 
@@ -95,6 +98,57 @@ def test_a_stream_holds_no_earlier_results(segment, tmp_path):
         alive.append(weakref.ref(result.labels))
         assert sum(reference() is not None for reference in alive) <= 3
     assert len(list(tmp_path.glob("*.png"))) == 30
+
+
+def test_a_video_is_streamed(segment, tmp_path, monkeypatch):
+    video = cv2.VideoWriter(str(tmp_path / "a.avi"), cv2.VideoWriter_fourcc(*"MJPG"), 9, (32, 24))
+    for frame in range(30):
+        video.write(np.asarray(scene(0, frame % 2)[0])[..., ::-1].copy())
+    video.release()
+    support, pipeline, frames = encode(segment, (0, 1)), segment.pipeline, []
+    monkeypatch.setattr(
+        segment, "pipeline", lambda item: frames.append(weakref.ref(item["img"])) or pipeline(item)
+    )
+    for result in segment.stream(tmp_path / "a.avi", support, overlays=True):
+        assert result.labels[12, 24] == (result.page - 1) % 2
+        assert sum(frame() is not None for frame in frames) <= 4
+    assert len(frames) == 30
+
+
+def test_results_that_are_read_back_equal_new_ones(segment, tmp_path):
+    support, query = encode(segment, (0, 1)), scene(1, 0)[0]
+    first, second = (segment(query, support, out_dir=tmp_path, return_vis=True) for _ in range(2))
+    np.testing.assert_equal(first, second)
+    assert [
+        result.reused for result in segment.stream(query, support, overlays=True, out_dir=tmp_path)
+    ] == [True]
+    with pytest.raises(FewShotError, match="results of other images"):
+        segment(scene(0, 1)[0], support, out_dir=tmp_path)
+
+
+def test_two_runs_cannot_share_a_folder(segment, tmp_path):
+    support = encode(segment, (0, 1))
+    running = segment.stream([scene(1)[0]], support, out_dir=tmp_path)
+    next(running)
+    with pytest.raises(FewShotError, match="Another run is writing"):
+        list(segment.stream([scene(1)[0]], support, out_dir=tmp_path))
+    running.close()
+    assert len(list(segment.stream([scene(1)[0]], support, out_dir=tmp_path))) == 1
+
+
+def test_a_saved_support_brings_its_shipped_model_and_no_other(
+    segment, config, tmp_path, monkeypatch
+):
+    default = tmp_path / "default.py"
+    default.write_text(config.read_text() + "model['reach'] = 0.0\n")
+    monkeypatch.setattr(FewShotSegInferencer, "default_model", default)
+    support = encode(segment, (0, 1))
+    with pytest.raises(FewShotError, match="another model"):
+        FewShotSegInferencer()(scene(1)[0], dataclasses.replace(support, model=str(config)))
+    monkeypatch.setattr(inferencer, "shipped_configs", lambda: {config.stem: config})
+    assert FewShotSegInferencer()(scene(1)[0], support)["predictions"][0].all()
+    with pytest.raises(FewShotError, match="another model"):
+        FewShotSegInferencer(default)(scene(1)[0], support)
 
 
 def test_an_unreadable_query_raises_once_the_rest_are_written(segment, tmp_path):

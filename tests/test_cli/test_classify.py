@@ -3,8 +3,10 @@ import json
 from pathlib import Path
 
 import pytest
-from colour_models import save, scene, write_config
+from colour_models import interrupt_call, save, scene, write_config
 from support import command
+
+from mmfewshot_ext.models.classifiers import FewShotClassifier
 
 
 @pytest.fixture
@@ -40,6 +42,40 @@ def test_an_unreadable_query_is_reported_and_the_rest_finished(classify, capsys)
     assert [row["class"] for row in json.loads(Path("a.json").read_bytes())] == ["=绿", "007"]
 
 
+def read_rows(path):
+    text = Path(path).read_text("utf-8-sig")
+    return json.loads(text) if path.endswith("json") else list(csv.DictReader(text.splitlines()))
+
+
+@pytest.mark.parametrize("out", ["a.csv", "a.json"])
+def test_finished_rows_survive_and_the_run_goes_on(classify, monkeypatch, capsys, out):
+    with monkeypatch.context() as patch:
+        interrupt_call(patch, FewShotClassifier, "compare", 2)
+        assert classify(f"queries --support examples --out {out}") == 130
+    assert [row["file"] for row in read_rows(out)] == ["queries/a, b.jpg"]
+    assert classify(f"queries --support examples --out {out}") == 0
+    lines = capsys.readouterr().out
+    assert "Kept 1 " in lines and "(not in a class folder): examples/stray.png" in lines
+    assert classify(f"queries --support examples --out whole{out}") == 0
+    assert Path(out).read_bytes() == Path(f"whole{out}").read_bytes()
+
+
+def test_the_rows_of_other_images_stay_unless_overwritten(classify):
+    save("more/stack.tif", scene(1)[0], save_all=True, append_images=[scene(2)[0]])
+    for folder in "queries", "more":
+        assert classify(f"{folder} --support examples --out a.csv") == 0
+    assert [(row["class"], row["page"]) for row in read_rows("a.csv")] == [
+        ("'=绿", ""),
+        ("'007", ""),
+        ("'007", "1"),
+        ("'=绿", "2"),
+    ]
+    save("examples/blue/a.png", scene(3)[0])
+    assert classify("more --support examples --out a.csv") == 1 and len(read_rows("a.csv")) == 4
+    assert classify("more --support examples --out a.csv --overwrite") == 0
+    assert len(read_rows("a.csv")) == 2
+
+
 @pytest.mark.parametrize(
     "line, message",
     [
@@ -48,11 +84,14 @@ def test_an_unreadable_query_is_reported_and_the_rest_finished(classify, capsys)
         ("queries --support gone --out a.csv", "gone does not exist"),
         ("queries --support other --out a.csv", "other/empty holds no images"),
         ("queries --support queries/c.jpg --out a.csv", "c.jpg is truncated, or is not a saved"),
+        ("queries --support examples --out kept.csv --overwrite", "is not an earlier result"),
+        ("queries --support examples --out kept.csv/a.csv", "is a file, not a folder"),
         ("queries kept.csv --support examples --out kept.csv", "would overwrite an input"),
     ],
 )
 def test_bad_input_gets_one_line(classify, capsys, line, message):
     Path("other/empty").mkdir(parents=True)
+    save("other/full/a.png", scene(1)[0])
     Path("kept.csv").write_text("kept")
     assert classify(line) == 1
     (error,) = capsys.readouterr().err.splitlines()

@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+from colour_models import save
 from PIL import Image
 from pycocotools.coco import COCO
 from scipy.io import savemat
@@ -11,6 +12,7 @@ from support import dataset_of, real_data
 
 from mmfewshot_ext.datasets.readers import FSS1000, Coco20i, CocoJSON, LabelMapFolders, Pascal5i
 from mmfewshot_ext.datasets.readers.base import SPLITS
+from mmfewshot_ext.datasets.readers.segmentation import count_pixels
 from mmfewshot_ext.errors import FewShotError
 
 CONFIG = "dbam_r50_pascal-5i"
@@ -162,31 +164,76 @@ def test_own_coco_json(encoding, tmp_path):
         categories=[dict(id=9, name="écrou"), dict(id=3, name="bolt")],
         annotations=[box(9, 1, 2), box(3, 0, 4), box(3, 3, 6, iscrowd=1)],
     )
+    data["images"].append(dict(id=8, file_name="unlabelled.png", height=4, width=8))
     (tmp_path / "val").mkdir(), (tmp_path / "annotations").mkdir()
     (tmp_path / "annotations/val.json").write_text(json.dumps(data, ensure_ascii=False), encoding)
     reader = CocoJSON(["bolt", "écrou"], ["écrou"], str(tmp_path))
-    assert reader.areas("val") == {"val/a.png": {1: 16, 2: 4}}
-    assert reader.labels("val/a.png")[0].tolist() == [1, 2, 1, 1, 255, 255, 0, 0]
-    assert reader.mask("val/a.png", 1)[0].tolist() == [1, 1, 1, 1, 255, 255, 0, 0]
+    assert reader.areas("val") == {"val/a.png": {1: 24, 2: 4}}
+    assert reader.labels("val/a.png")[0].tolist() == [1, 2, 1, 1, 1, 1, 0, 0]
+    assert reader.mask("val/a.png", 1)[0].tolist() == [1, 1, 1, 1, 1, 1, 0, 0]
+    assert reader.files("val/a.png") == [tmp_path / "val/a.png", tmp_path / "annotations/val.json"]
+    assert len(CocoJSON(["bolt"], ["bolt"], str(tmp_path), negatives=True).areas("val")) == 2
     with pytest.raises(FewShotError, match="no category named nut"):
         CocoJSON(["bolt", "nut"], ["nut"], str(tmp_path)).areas("val")
 
 
 def test_own_label_maps_name_their_faults(tmp_path):
-    for folder in ("img_dir/val", "ann_dir/val"):
-        (tmp_path / folder).mkdir(parents=True)
-    reader = LabelMapFolders(["background", "a", "b"], ["b"], str(tmp_path))
-    Image.new("RGB", (60, 64)).save(tmp_path / "img_dir/val/X.JPG")
-    with pytest.raises(FewShotError, match=r"no label map for X\.JPG"):
-        reader.areas("val")
-    Image.fromarray(label_map({3: 1})).save(tmp_path / "ann_dir/val/x.png")
-    with pytest.raises(FewShotError, match=r"x\.png holds the values 3, but there are 2 classes"):
-        reader.areas("val")
+    def reader():
+        return LabelMapFolders(["background", "a", "b"], ["b"], str(tmp_path))
+
+    (tmp_path / "ann_dir/val").mkdir(parents=True)
+    save(tmp_path / "img_dir/val/X.JPG", Image.new("RGB", (60, 64)))
+    with pytest.raises(FewShotError, match=r"X\.JPG has no mask"):
+        reader().areas("val")
+    save(tmp_path / "ann_dir/val/x.png", label_map({3: 1}))
+    with pytest.raises(FewShotError, match=r"x\.png, the names a, b do not match.* 0, 3.*values="):
+        reader().areas("val")
+    save(tmp_path / "ann_dir/val/x.png", label_map({2: 1}))
     with pytest.raises(FewShotError, match="is 60x64, but its labels 64x64"):
-        reader.read("val/X.JPG")
-    Image.new("RGB", (60, 64)).save(tmp_path / "ann_dir/val/x.png")
-    with pytest.raises(FewShotError, match="grey or palette"):
-        reader.areas("val")
+        reader().read("val/X.JPG")
+
+
+def own_folders(root, masks, classes, image_options=None, **options):
+    """A dataset with the first mask in the training list, and the others in the val list."""
+    for number, mask in enumerate(masks):
+        images = "val/day1" if number else "train"
+        image = label_map({255: 640})
+        save(root / f"img_dir/{images}/{number}.png", image, **(image_options or {}))
+        save(root / f"ann_dir/{images}/{number}_mask.png", mask)
+    return LabelMapFolders(classes, classes, str(root), **options)
+
+
+RED, GREEN = (np.uint8(colour) * label_map({1: 640})[..., None] for colour in np.eye(3)[:2] * 200)
+
+
+@pytest.mark.parametrize(
+    "masks, classes, options, expected",
+    [
+        ([label_map({1: 640}), label_map({255: 640})], ["a"], {}, {1: 640}),
+        ([label_map({255: 9}), label_map({255: 640})], ["a"], {}, {1: 640}),
+        ([label_map({1: 900, 255: 9}), label_map({255: 640})], ["a"], {}, {}),
+        ([label_map({1: 9}), label_map({3: 640, 255: 9})], ["a", "b", "c"], {}, {3: 640}),
+        ([GREEN, RED], ["a", "b"], {}, {2: 640}),
+        ([GREEN, RED], ["a", "b"], dict(values=["#c80000", "#00c800"]), {1: 640}),
+        ([label_map({1: 9}), label_map({7: 40, 255: 600})], ["a"], dict(instances=True), {1: 640}),
+    ],
+)
+def test_own_masks_are_judged_over_both_lists(tmp_path, masks, classes, options, expected):
+    reader = own_folders(tmp_path, masks, classes, **options)
+    assert reader.areas("val") == {"val/day1/1.png": expected}
+    assert count_pixels(reader.labels("val/day1/1.png")) == expected
+
+
+@pytest.mark.parametrize("tagged", [True, False])
+def test_exif_turns_an_image_and_its_label_map_alike(tmp_path, tagged):
+    exif = Image.Exif()
+    exif[0x0112] = 3
+    mask = label_map({1: 640})
+    reader = own_folders(tmp_path, [mask], ["a"], dict(exif=exif), stored_pixels=not tagged)
+    if tagged:
+        save(tmp_path / "ann_dir/train/0_mask.png", mask, exif=exif)
+    image, labels = reader.read("train/0.png")
+    assert labels[-1].all() and np.array_equal(image[..., 0], labels * 255)
 
 
 def test_fss_1000_reads_both_kinds_of_mask():

@@ -2,12 +2,18 @@ import io
 import struct
 import zlib
 
+import cv2
 import numpy as np
 import pytest
-from PIL import Image
+import tifffile
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageOps
 
 from mmfewshot_ext.errors import FewShotError
-from mmfewshot_ext.io.images import list_images, read_image
+from mmfewshot_ext.io import stored
+from mmfewshot_ext.io.images import read_image
+from mmfewshot_ext.io.queries import Queries
 
 RGB = np.random.default_rng(0).integers(0, 256, (6, 9, 3), np.uint8)
 BGR, GREY = RGB[..., ::-1], RGB[..., 0]
@@ -17,16 +23,128 @@ BGR, GREY = RGB[..., ::-1], RGB[..., 0]
 def test_a_path_a_pil_image_and_an_array_agree(tmp_path, mode):
     image = Image.fromarray(RGB).convert(mode)
     image.save(tmp_path / "图.tif")
-    for source in (tmp_path / "图.tif", str(tmp_path / "图.tif"), image, BGR, BGR / 255):
+    for source in (tmp_path / "图.tif", str(tmp_path / "图.tif"), image, BGR):
         assert np.array_equal(read_image(source), BGR)
 
 
-@pytest.mark.parametrize("dtype, factor", [("u1", 1), ("u2", 1), ("u2", 16), ("u2", 257)])
-def test_grey_of_8_12_and_16_bits(tmp_path, dtype, factor):
-    array = GREY.astype(dtype) * factor
-    Image.fromarray(array).save(tmp_path / "a.png")
-    for source in (tmp_path / "a.png", Image.fromarray(array), array):
-        assert np.array_equal(read_image(source), np.dstack([GREY] * 3))
+def full_range(seed=0):
+    """An RGB picture with so much black and white that stretching it changes nothing."""
+    picture = np.random.default_rng(seed).integers(0, 256, (40, 50, 3), np.uint8)
+    picture[0], picture[1] = 0, 255
+    return picture
+
+
+DEEP = full_range()
+
+
+def differs_by(picture, rgb):
+    return np.abs(picture.astype(int) - np.atleast_3d(rgb)[..., ::-1]).max()
+
+
+@given(st.integers(0, 99), st.floats(1e-6, 1e6), st.floats(-1e6, 1e6), st.booleans())
+def test_no_gain_or_offset_changes_a_deep_image(seed, gain, offset, grey):
+    values = np.random.default_rng(seed).gamma(2, 30, (40, 50, 1 if grey else 3))
+    difference = read_image(values * gain + offset).astype(int) - read_image(values)
+    assert np.abs(difference).max() <= 1 and (difference != 0).mean() < 0.01
+
+
+@given(st.sampled_from(["u2", "i2", ">u2", "u4", "i4", "i8", "f4", "f8"]), st.data())
+def test_no_number_type_gain_or_offset_changes_a_deep_file(dtype, data):
+    gain = data.draw(st.integers(1, 64))
+    offset = data.draw(st.integers(0 if "u" in dtype else -16000, 16000))
+    values, file = (DEEP.astype(int) * gain + offset).astype(dtype), io.BytesIO()
+    if data.draw(st.booleans()):
+        tifffile.imwrite(
+            file, values.transpose(2, 0, 1), photometric="rgb", planarconfig="separate"
+        )
+    else:
+        tifffile.imwrite(file, values, photometric="rgb", compression="lzw")
+    file.seek(0)
+    assert differs_by(read_image(file), DEEP) == 0
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.ppm", "a.tif"])
+@pytest.mark.parametrize("gain", [1, 4, 16, 257])
+def test_colour_of_8_to_16_bits_in_16(tmp_path, name, gain):
+    cv2.imwrite(str(tmp_path / name), DEEP[..., ::-1].astype("u2") * gain)
+    assert differs_by(read_image(tmp_path / name), DEEP) == 0
+
+
+@pytest.mark.parametrize("hot", [4200, 65535])
+def test_a_hot_pixel_changes_only_itself(tmp_path, hot):
+    values = DEEP[..., 0].astype("u2") * 16
+    values[1, 5] = hot
+    Image.fromarray(values).save(tmp_path / "a.png")
+    assert differs_by(read_image(tmp_path / "a.png"), DEEP[..., 0]) == 0
+
+
+def test_missing_data_is_black_and_has_no_say_in_the_range(tmp_path):
+    values, expected = DEEP[..., 0].astype("f4"), DEEP[..., 0].copy()
+    values[20:], expected[20:] = np.nan, 0
+    assert differs_by(read_image(values), expected) == 0
+    tags = [(42113, "s", 0, "-9999", True)]  # GDAL's tag for the value that means "no data"
+    tifffile.imwrite(tmp_path / "a.tif", np.nan_to_num(values, nan=-9999), extratags=tags)
+    assert differs_by(read_image(tmp_path / "a.tif"), expected) == 0
+
+
+def test_rare_specks_on_an_even_ground_stay_visible():
+    values = np.full((100, 100), 1000, np.uint16)
+    values[0, :2] = 900, 1100
+    assert read_image(values)[0, :3, 0].tolist() == [0, 255, 128]
+
+
+@pytest.mark.parametrize("layout", ["contig", "separate", "channels", "as tifffile saves it"])
+def test_many_bands_need_the_option(tmp_path, layout):
+    bands, path = np.dstack([DEEP] + [full_range(1)] * 3).astype("u2") * 9, tmp_path / "a.tif"
+    first = bands.transpose(2, 0, 1)
+    if layout == "channels":
+        tifffile.imwrite(path, first, imagej=True, metadata={"axes": "CYX"})
+    elif layout in ("contig", "separate"):
+        array = bands if layout == "contig" else first
+        tifffile.imwrite(path, array, photometric="minisblack", planarconfig=layout)
+    else:
+        tifffile.imwrite(path, bands)
+    with pytest.raises(FewShotError, match=r"a\.tif has 12 bands.*--bands"):
+        read_image(path)
+    assert differs_by(read_image(path, bands=[3, 2, 1]), DEEP[..., ::-1]) == 0
+    assert differs_by(read_image(path, bands=[2]), DEEP[..., 1]) == 0
+    with pytest.raises(FewShotError, match="asks for band 13"):
+        read_image(path, bands=[13])
+
+
+def test_a_fourth_band_is_opacity_only_if_the_file_says_so(tmp_path):
+    bands = np.dstack([DEEP, full_range(1)[..., 0]])
+    tifffile.imwrite(tmp_path / "a.tif", bands, photometric="rgb", extrasamples=["unspecified"])
+    assert differs_by(read_image(tmp_path / "a.tif"), DEEP) == 0
+
+
+@pytest.mark.parametrize("mode", ["P", "1", "L", "LA", "RGB"])
+def test_ordinary_tiff_files_look_as_in_pillow(tmp_path, mode):
+    image = Image.fromarray(DEEP).convert(mode)
+    image.save(tmp_path / "a.tif", compression="group4" if mode == "1" else "packbits")
+    assert differs_by(read_image(tmp_path / "a.tif"), np.asarray(image.convert("RGB"))) == 0
+
+
+@pytest.mark.parametrize("name", ["a.heic", "a.avif", "a.jpg"])
+def test_a_phones_photo_is_turned_once(tmp_path, name):
+    photo, exif = Image.fromarray(RGB[:2, :3]).resize((96, 64)), Image.Exif()
+    exif[0x0112] = 6
+    photo.save(tmp_path / name, quality=95, exif=exif.tobytes())
+    upright = np.rot90(np.asarray(photo), -1)[..., ::-1]
+    assert np.abs(read_image(tmp_path / name).astype(int) - upright).mean() < 4
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_every_orientation_is_pillows(tmp_path, name, orientation):
+    image = Image.fromarray(RGB)
+    image.getexif()[0x0112] = orientation
+    image.save(tmp_path / name, exif=image.getexif())
+    assert differs_by(read_image(tmp_path / name), np.asarray(ImageOps.exif_transpose(image))) == 0
+
+
+def test_an_alpha_channel_that_hides_everything_is_not_obeyed():
+    assert np.array_equal(read_image(np.dstack([BGR, 0 * GREY])), BGR)
 
 
 def test_white_shows_through_what_is_transparent():
@@ -71,14 +189,70 @@ def test_a_truncated_file_gets_one_line(tmp_path, kind, share):
         read_image(tmp_path / "cut.jpg")
 
 
-@pytest.mark.parametrize("array", [RGB.T, RGB[:0], RGB / 2, RGB * np.nan, RGB - 1000.0])
+@pytest.mark.parametrize("array", [RGB.T, RGB[:0], RGB * np.nan, RGB * 1j])
 def test_arrays_that_are_no_image_are_refused(array):
-    with pytest.raises(FewShotError, match=r"^the image (has the shape|holds values)"):
+    with pytest.raises(FewShotError, match=r"^the image (has|holds)"):
         read_image(array)
 
 
-def test_stray_files_are_not_listed(tmp_path):
-    for name in ("b.JPG", "é.png", "._b.JPG", "Thumbs.db", "notes.txt"):
-        (tmp_path / name).touch()
-    (tmp_path / "folder.png").mkdir()
-    assert [path.name for path in list_images(tmp_path)] == ["b.JPG", "é.png"]
+def test_a_format_that_is_not_read_is_named(tmp_path):
+    (tmp_path / "scan.nii.gz").touch()
+    with pytest.raises(FewShotError, match="is in NIfTI format, which is not read"):
+        read_image(tmp_path / "scan.nii.gz")
+
+
+LEVELS = [20, 120, 220]
+
+
+def write_pages(path, levels=LEVELS):
+    frames = [np.full((32, 48, 3), level, np.uint8) for level in levels]
+    if path.suffix in (".avi", ".mp4"):
+        codec = cv2.VideoWriter_fourcc(*("MJPG" if path.suffix == ".avi" else "mp4v"))
+        video = cv2.VideoWriter(str(path), codec, 10, (48, 32))
+        for frame in frames:
+            video.write(frame)
+        video.release()
+    elif path.stem == "imagej":  # as it saves a stack of over 4 GB
+        stack = np.stack(frames)[..., 0]
+        tifffile.imwrite(path, stack, imagej=True, truncate=True, metadata={"axes": "TYX"})
+    elif path.stem == "appended":
+        for frame in frames:
+            tifffile.imwrite(path, frame, append=True)
+    else:
+        first, *others = map(Image.fromarray, frames)
+        first.save(path, save_all=True, append_images=others)
+    return path
+
+
+@pytest.mark.parametrize(
+    "name", ["a.tif", "imagej.tif", "appended.tif", "a.gif", "a.png", "a.avi", "a.mp4"]
+)
+def test_every_page_and_frame_is_a_query(tmp_path, name):
+    queries = Queries(write_pages(tmp_path / name))
+    assert [query.page for query in queries] == [1, 2, 3] and queries.total == 3
+    assert [query.image.mean() for query in queries] == pytest.approx(LEVELS, abs=5)
+    with pytest.raises(FewShotError, match="holds 3 pages"):
+        read_image(tmp_path / name)
+
+
+def test_a_depth_map_or_a_pyramid_is_no_page(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
+        tiff.write(DEEP, metadata=None)
+        tiff.write(DEEP[::3, ::5], subfiletype=1, metadata=None)
+    write_pages(tmp_path / "b.mpo").rename(tmp_path / "b.jpg")
+    assert [query.page for query in Queries(tmp_path)] == [None, None]
+
+
+@pytest.mark.parametrize("name", ["a.tif", "a.avi", "a.mp4"])
+def test_a_stack_or_video_that_is_cut_short_is_an_error(tmp_path, name):
+    path = write_pages(tmp_path / name, LEVELS * 30)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    errors = [query.error for query in Queries(path) if query.error]
+    assert len(errors) == 1 and name in errors[0]
+
+
+@pytest.mark.parametrize("name", ["a.tif", "a.avi"])
+def test_a_frame_past_the_pixel_limit_gets_one_line(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(stored, "MAX_PIXELS", 32 * 48 - 1)
+    (query,) = Queries(write_pages(tmp_path / name))
+    assert "is larger than the limit" in query.error

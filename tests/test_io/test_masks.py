@@ -3,7 +3,8 @@ import io
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given, settings
+import tifffile
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from PIL import Image
@@ -16,15 +17,12 @@ from mmfewshot_ext.visualization.drawing import PALETTE
 seeded = settings(derandomize=True, deadline=None, max_examples=25, database=None)
 
 
-def read(*masks, classes=None):
+def read(*masks, **options):
     """The classes, and each mask as a label map."""
-    annotations, maps = Annotations(masks, classes), []
+    annotations, maps = Annotations(masks, **options), []
     for index, mask in enumerate(masks):
         size = mask.shape[:2] if isinstance(mask, np.ndarray) else mask.size[::-1]
-        labels = np.zeros(size, np.uint8)
-        for label, each in annotations.read(index, size, "image"):
-            labels[each == 1], labels[each == 255] = label or 0, 255
-        maps.append(labels)
+        maps.append(annotations.read(index, size, "image").label_map())
     return annotations.classes, maps
 
 
@@ -101,6 +99,7 @@ def test_every_form_of_a_binary_mask_reads_the_same(form, mask):
 @given(arrays(np.uint8, shapes, elements=st.integers(0, 63) | st.just(255)))
 def test_a_label_map_keeps_its_values_however_thin_its_classes(form, mask):
     mask[0, :2] = 7, 2
+    assume((mask == 255).sum() <= ((mask > 0) & (mask < 255)).sum())
     classes, (labels,) = read(form(mask))
     assert classes == {v: str(v) for v in np.unique(mask).tolist() if v not in (0, 255)}
     assert np.array_equal(labels, mask)
@@ -166,7 +165,10 @@ def test_a_photos_cut_out_is_its_mask():
         ([(0, 1, 2)], ["background", "a", "b"], {1: "a", 2: "b"}, [(0, 1, 2)]),
         ([(1, 2), (0, 255)], ["a", "b"], {1: "a", 2: "b"}, [(1, 2), (0, 255)]),
         ([(0, 128, 255)], ["a", "b"], {1: "a", 2: "b"}, [(0, 1, 2)]),
-        ([(0, 128, 255)], ["a"], {1: "a"}, [(0, 1, 255)]),
+        ([(0, 1), (255, 0)], {255: "a"}, {1: "a"}, [(0, 1), (1, 0)]),
+        ([(0, 1, 255, 255, 255)], {1: "a"}, {1: "a"}, [(0, 1, 255, 255, 255)]),
+        ([(1, 1), (0, 255)], {1: "a"}, {1: "a"}, [(1, 1), (0, 255)]),
+        ([(85, 255), (170, 255)], ["a", "b", "c"], {1: "a", 2: "b", 3: "c"}, [(1, 3), (2, 3)]),
         ([(0, 128, 255)], {128: "a"}, {128: "a"}, [(0, 128, 255)]),
         ([(0, 128, 255)], {255: "a"}, {1: "a"}, [(0, 0, 1)]),
         ([(8, 12, 15)], {12: "dog", 8: "cat"}, {8: "cat", 12: "dog"}, [(8, 12, 0)]),
@@ -188,6 +190,116 @@ def test_a_colour_is_one_class_in_all_masks():
     assert read(both, classes={parse_value("#800000"): "roof"})[0] == {1: "roof"}
 
 
+def encodings(rgb):
+    """Ways to save one mask that lose nothing, each as a function of a random generator."""
+
+    def as_palette(random, kind="PNG"):
+        colours, indices = np.unique(rgb.reshape(-1, 3), axis=0, return_inverse=True)
+        order = random.permutation(len(colours))
+        image = Image.fromarray(order[indices].reshape(rgb.shape[:2]).astype(np.uint8))
+        image.putpalette(colours[np.argsort(order)].tobytes())
+        return saved(image, kind)
+
+    forms = [
+        lambda _: saved(rgb),
+        lambda _: saved(rgb, "BMP"),
+        lambda _: saved(rgb, "WEBP", lossless=True),
+        lambda _: saved(np.dstack([rgb, np.full_like(rgb[..., 0], 255)])),
+        lambda _: saved(np.dstack([rgb, rgb.any(2) * np.uint8(255)])),
+        lambda _: rgb[..., ::-1].astype(np.uint16) * 257,
+        lambda _: rgb[..., ::-1].astype(np.int32),
+        as_palette,
+        as_palette,
+        lambda random: as_palette(random, "GIF"),
+    ]
+    if (rgb == rgb[..., :1]).all():
+        forms += [lambda _: saved(rgb[..., 0]), lambda _: saved(rgb[..., 0] * np.uint16(257))]
+    return forms
+
+
+def seen(masks):
+    """What a model gets, apart from the classes' numbers, or that the masks are refused."""
+    try:
+        classes, maps = read(*masks)
+    except FewShotError:
+        return "refused"
+    whole = np.stack(maps)
+    return {(whole == label).tobytes() for label in classes}, (whole == 255).tobytes()
+
+
+GREYS = [(level,) * 3 for level in (0, 1, 2, 7, 100, 200, 255)]
+COLOURS = [(0, 0, 0), (128, 0, 0), (0, 128, 0), (60, 16, 152), (155,) * 3, (224, 224, 192)]
+
+
+@settings(seeded, max_examples=200)
+@given(st.sampled_from([GREYS, COLOURS]), st.integers(1, 3), st.integers(0, 2**32))
+def test_no_lossless_encoding_changes_what_the_model_sees(choice, count, seed):
+    random = np.random.default_rng(seed)
+    colours = random.choice(np.array(choice, np.uint8), 3, replace=False)
+    masks = [colours[stripes(*random.integers(0, 3, 4))] for _ in range(count)]
+    encoded = [random.choice(encodings(mask))(random) for mask in masks]
+    assert seen(encoded) == seen([saved(mask) for mask in masks])
+
+
+def test_a_shared_palette_keeps_its_indices_and_any_other_is_read_by_colour():
+    voc = np.zeros((256, 3), np.uint8)
+    voc[[7, 15, 255]] = (128, 128, 128), (192, 128, 128), (224, 224, 192)
+    classes, maps = read(paletted(stripes(0, 7), voc), paletted(stripes(15, 255, 255, 255), voc))
+    assert classes == {7: "7", 15: "15"} and tuple(maps[1][0, ::8]) == (15, 255, 255, 255)
+    assert read(paletted(stripes(0, 7), voc))[0] == {7: "7"}
+    land = paletted(stripes(0, 1), [(60, 16, 152), (132, 41, 246)])
+    assert read(land)[0] == {1: "#3c1098", 2: "#8429f6"}
+    assert tuple(read(land, classes={1: "land"})[1][0][0, ::8]) == (0, 1)
+    assert read(paletted(stripes(0, 1, 2), np.zeros((3, 3))))[0] == {1: "1", 2: "2"}
+
+
+def test_the_origin_of_each_name_is_known():
+    mask = coloured(stripes(0, 1, 2), (0, 0, 0), (255, 0, 0), (0, 255, 0))
+    annotations = Annotations([mask], ["disc", "square"])
+    assert annotations.classes == {1: "disc", 2: "square"}
+    assert annotations.origins == {1: "colour #00ff00", 2: "colour #ff0000"}
+    notes = Annotations([stripes(0, 1, 2, 255)], {1: "a"}).notes
+    assert notes == [
+        "Ignored in the masks: value 255 (64 pixels)",
+        "Read as background: value 2 (64 pixels)",
+    ]
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8"])
+def test_a_tiff_mask_is_read_by_its_values_whichever_is_shown_white(tmp_path, dtype):
+    mask = stripes(0, 1, 0)
+    tifffile.imwrite(tmp_path / "a.tif", (mask * 255).astype(dtype), photometric="miniswhite")
+    annotation = Annotations([tmp_path / "a.tif"]).read(0, mask.shape, "image")
+    assert np.array_equal(annotation.mask(1), mask)
+
+
+@pytest.mark.parametrize("ids", [[0, 1, 2], [0, 255, 3, 9], [0, *range(70000, 73000)]])
+def test_instances_are_one_class_and_stay_apart(ids):
+    mask = np.array([ids], np.int32).repeat(2, 0)
+    annotations = Annotations([mask], ["cell"], instances=True)
+    annotation = annotations.read(0, mask.shape, "image")
+    assert annotations.classes == {1: "cell"} and np.array_equal(annotation.mask(1), mask > 0)
+    assert np.array_equal(annotation.object_map(), np.searchsorted(sorted(ids), mask))
+
+
+def with_strays(mask, value):
+    mask = mask.repeat(6, 0).repeat(6, 1)
+    mask[2:5, 2:5] = value
+    return mask
+
+
+@pytest.mark.parametrize("value, stray", [(1, 2), (200, 1), (100, 101)])
+def test_stray_pixels_are_no_class(value, stray):
+    classes, (labels,) = read(with_strays(stripes(0, value), stray))
+    (label,) = classes
+    assert (labels == label).sum() == 48 * 48 and (labels == 255).sum() == 9
+
+
+def two_blurred_colours():
+    sharp = np.array([(0, 0, 0), (255, 0, 0), (0, 255, 0)], np.uint8)[stripes(0, 1, 2, 0)]
+    return cv2.GaussianBlur(sharp.repeat(8, 0).repeat(2, 1), (0, 0), 1)
+
+
 def thin_class_beside_ignore():
     mask = stripes(0, 0, 0, 255)
     mask[:, 3] = 100
@@ -197,15 +309,23 @@ def thin_class_beside_ignore():
 @pytest.mark.parametrize(
     "masks, names, message",
     [
-        ([stripes(0, 128, 255)], None, r"masks\[0\] may be a soft .* values are 128, 255"),
-        ([thin_class_beside_ignore()], None, "its values are 100, 255"),
-        ([coloured(stripes(0, 1), (255,) * 3, (255, 0, 0))], None, "values are 255, #ff0000"),
-        ([stripes(1, 2), stripes(0, 255)], None, r"masks\[1\] holds only 255.* 0, 1, 2, 255"),
+        ([stripes(0, 128, 255)], None, r"masks\[0\], 255 .white. may be a class.* 0, 128, 255"),
+        ([stripes(0, 128, 255)], ["a"], "may be a class"),
+        ([stripes(0, 85, 255), stripes(0, 170, 255)], None, "may be a class.* 0, 85, 170, 255"),
+        ([thin_class_beside_ignore()], None, "values are 0, 100, 255"),
+        ([coloured(stripes(0, 1), (255,) * 3, (255, 0, 0))], None, "values are 0, 255, #ff0000"),
+        ([stripes(1, 2), stripes(0, 255)], None, r"masks\[1\], 255 .* 0, 1, 2, 255"),
+        ([with_strays(stripes(0, 255), 1)], None, "may be a class"),
+        ([with_strays(stripes(0, 255), 1)], ["a"], "may be a class"),
+        ([two_blurred_colours()], None, "the blur between two others|there are .* values"),
+        ([stripes(*range(300))], None, "there are 29. values.*--instances"),
+        ([saved(stripes(0, 1, 0, 2).repeat(2, 1), "JPEG", quality=100)], None, "JPEG cannot"),
+        ([saved(np.eye(3, dtype="u1")[stripes(0, 1).repeat(4, 1)] * 255, "JPEG")], None, "JPEG"),
         ([saved(stripes(0, 100, 250).repeat(2, 1), "JPEG")], None, "JPEG cannot hold a label"),
         ([stripes(0, 0)], None, r"No pixel is marked in masks\[0\]"),
-        ([stripes(0, 1, 255)], ["a", "b"], r"class b has no pixels in masks\[0\]"),
-        ([stripes(1, 2, 3)], ["a", "b"], "names a, b, but.* 0, 1, 2, 3"),
-        ([stripes(8, 255)], ["a", "b"], "names a, b, but.* 0, 8, 255"),
+        ([stripes(0, 1, 255)], ["a", "b"], r"masks\[0\], the class b has no pixels"),
+        ([stripes(1, 2, 3)], ["a", "b"], "names a, b do not match.* 0, 1, 2, 3"),
+        ([stripes(8, 255)], ["a", "b"], "names a, b do not match.* 0, 8, 255"),
         ([stripes(1, 2)], ["a", "a"], "a name is given twice"),
         ([stripes(0, 1)], {0: "road"}, "cannot name the value 0"),
     ],

@@ -5,8 +5,9 @@ from .class_folders import CUB, DTD, ClassFolders, MiniImageNet, StanfordCars, S
 from .classification import ClsReader
 from .coco import Coco20i, CocoJSON
 from .fss1000 import FSS1000
-from .label_maps import LabelMapFolders, Pascal5i
+from .label_maps import LabelMapFolders
 from .omniglot import Omniglot
+from .pascal import Pascal5i
 from .segmentation import SegReader
 from .shapes import ShapeIcons, ShapeScenes
 

@@ -1,6 +1,10 @@
 """What all readers share."""
 
+import logging
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+
+from mmengine.logging import print_log
 
 from mmfewshot_ext.errors import FewShotError
 
@@ -25,6 +29,18 @@ class Reader:
 
     def __str__(self) -> str:
         return self.name if self.fold is None else f"{self.name} fold {self.fold}"
+
+    def files(self, image_id: str) -> Sequence[Path]:
+        """The files that hold an image and its labels. One file may hold many images.
+
+        Ask only for images that the reader has listed. An empty answer means that it is unknown.
+        """
+        return ()
+
+    def tell(self, lines: Iterable[str], level: int = logging.WARNING) -> None:
+        """Log what was left out of the dataset, or how it was understood."""
+        for line in lines:
+            print_log(line, "current", level)
 
     def require(self, *candidates: str) -> Path:
         """The first of these paths under ``data_root`` that exists."""

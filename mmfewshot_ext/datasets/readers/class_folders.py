@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.io.files import read_table, reading
-from mmfewshot_ext.io.images import list_images
+from mmfewshot_ext.io.inputs import LeftOut, is_hidden, list_images
 from mmfewshot_ext.registry import DATASETS
 
 from .base import SPLITS
@@ -46,14 +46,16 @@ class ClassFolders(ClsReader):
         return unicodedata.normalize("NFC", folder)  # macOS stores accents apart
 
     def classes(self) -> Members:
-        folders = sorted(self.require(self.folder).iterdir())
-        return {
-            self.class_name(folder.name): [
-                path.relative_to(self.data_root).as_posix() for path in list_images(folder)
-            ]
-            for folder in folders
-            if folder.is_dir() and not folder.name.startswith((".", "__"))
-        }
+        classes, left_out = {}, LeftOut()
+        for folder in sorted(self.require(self.folder).iterdir()):
+            if folder.is_dir() and not (is_hidden(folder) or folder.name.startswith("__")):
+                paths = list_images(folder, left_out)
+                names = [path.relative_to(self.data_root).as_posix() for path in paths]
+                classes[self.class_name(folder.name)] = names
+            else:
+                left_out.add("not a class folder", folder)
+        self.tell(left_out.lines("the dataset's files"))
+        return classes
 
     def parts(self, names: Iterable[str]) -> dict[str, str]:
         if hasattr(self, "split_file"):

@@ -1,13 +1,11 @@
 """The base class of classification readers."""
 
-import logging
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
-from mmengine.logging import print_log
 
 from mmfewshot_ext.errors import FewShotError, some_of
 from mmfewshot_ext.io.files import read_table
@@ -45,6 +43,10 @@ class ClsReader(Reader, ABC):
         """H x W x 3 BGR ``uint8``."""
         return read_image(self.data_root / image_id)
 
+    def files(self, image_id: str) -> Sequence[Path]:
+        path = self.data_root / image_id
+        return [path] if type(self).image is ClsReader.image else ()  # else, ids need not be paths
+
     def parts(self, names: Iterable[str]) -> dict[str, str]:
         """The part of each class."""
         parts: dict[str, str] = {}
@@ -73,6 +75,7 @@ class ClsReader(Reader, ABC):
                 f"{some_of(classes)}"
             )
         if missing:
-            message = f"{self.data_root} lacks {len(missing)} {split} classes: {some_of(missing)}"
-            print_log(message, "current", logging.WARNING)
+            self.tell(
+                [f"{self.data_root} lacks {len(missing)} {split} classes: {some_of(missing)}"]
+            )
         return {name: sorted(classes[name]) for name in names if name in classes}

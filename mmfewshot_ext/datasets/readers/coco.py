@@ -1,7 +1,7 @@
 """COCO JSON through pycocotools: COCO-20i, and your own annotations."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,10 @@ from pycocotools import mask as rle_tools
 
 from mmfewshot_ext.errors import FewShotError, some_of
 from mmfewshot_ext.io.files import read_json, read_lines, reading
-from mmfewshot_ext.io.images import read_image
-from mmfewshot_ext.io.shapes import to_rles
+from mmfewshot_ext.io.images import check_bands, read_image
+from mmfewshot_ext.io.inputs import LeftOut
+from mmfewshot_ext.io.labelling_tools import from_coco
+from mmfewshot_ext.io.shapes import IGNORED, clean_name
 from mmfewshot_ext.registry import DATASETS
 from mmfewshot_ext.structures import IGNORE
 
@@ -19,11 +21,31 @@ from .base import SPLITS
 from .index_cache import cached_index
 from .segmentation import Areas, SegReader, check_fold
 
-CROWD = ""  # the key of an image's crowd regions, beside its classes' names
+
+def _indexed(masks: Mapping[str, dict]) -> dict[str, list]:
+    """The area and the run lengths of each class's mask, and of the pixels to ignore."""
+    return {name: [int(rle_tools.area(m)), m["counts"].decode()] for name, m in masks.items()}
 
 
-def _build_index(path: Path) -> dict[str, Any]:
-    """For each image its size, and for each class in it the area and run lengths of its mask."""
+def _own_index(path: Path) -> dict[str, Any]:
+    """Each image's size and masks, as ``segment`` reads them."""
+    data, images = read_json(path), {}
+    for file, shapes in from_coco(data, path):
+        if shapes.size is None:
+            raise FewShotError(f"{path} gives no height and width for {file}")
+        masks = {}
+        for name in dict.fromkeys(region.name for region in shapes.regions):
+            values = [1 if region.name == name else None for region in shapes.regions]
+            masks[name] = rle_tools.encode(np.asfortranarray(shapes.paint(values, shapes.size)))
+        images[file.replace("\\", "/")] = {"size": shapes.size, "masks": _indexed(masks)}
+    return {
+        "classes": [clean_name(entry["name"]) for entry in data["categories"]],
+        "images": images,
+    }
+
+
+def _benchmark_index(path: Path) -> dict[str, Any]:
+    """The same by COCO-20i's rules: crowds are ignored, and no geometry is questioned."""
     data = read_json(path)
     with reading(path, "COCO JSON"):
         names = {category["id"]: category["name"] for category in data["categories"]}
@@ -35,17 +57,25 @@ def _build_index(path: Path) -> dict[str, Any]:
             size = [image["height"], image["width"]]
             parts: dict[str, list[dict]] = defaultdict(list)
             for annotation in annotations[image["id"]]:
-                name = CROWD if annotation.get("iscrowd") else names[annotation["category_id"]]
-                parts[name] += to_rles(annotation, *size)
+                name = IGNORED if annotation.get("iscrowd") else names[annotation["category_id"]]
+                parts[name] += _run_lengths(annotation["segmentation"], *size)
             merged = {name: rle_tools.merge(rles) for name, rles in parts.items() if rles}
-            masks = {n: [int(rle_tools.area(m)), m["counts"].decode()] for n, m in merged.items()}
-            images[image["file_name"].replace("\\", "/")] = {"size": size, "masks": masks}
+            images[image["file_name"]] = {"size": size, "masks": _indexed(merged)}
     return {"classes": list(names.values()), "images": images}
+
+
+def _run_lengths(segmentation: Any, height: int, width: int) -> list[dict]:
+    if isinstance(segmentation, list):
+        polygons = [polygon for polygon in segmentation if len(polygon) >= 6]
+        return rle_tools.frPyObjects(polygons, height, width) if polygons else []
+    if isinstance(segmentation["counts"], list):
+        return [rle_tools.frPyObjects(segmentation, height, width)]
+    return [segmentation]
 
 
 @DATASETS.register_module()
 class CocoJSON(SegReader):
-    """A class's mask is the union of its instances. Crowd regions are ignored.
+    """A class's mask is the union of its annotations, which are read as they are for ``segment``.
 
     Args:
         classes: The categories to use, by name. Any others are background.
@@ -53,9 +83,11 @@ class CocoJSON(SegReader):
         data_root: The top folder.
         ann_file: Under it; ``{}`` stands for ``train`` and ``val``.
         img_dir: Likewise.
+        negatives: Keep the images that a file lists with no annotation, as all background.
+        stored_pixels: The annotations were drawn before the images' EXIF rotation, so read the
+            images without it.
+        bands: The one to three bands of the images to use, counting from 1.
     """
-
-    upright = True
 
     def __init__(
         self,
@@ -64,9 +96,17 @@ class CocoJSON(SegReader):
         data_root: str,
         ann_file: str = "annotations/{}.json",
         img_dir: str = "{}",
+        negatives: bool = False,
+        stored_pixels: bool = False,
+        bands: Sequence[int] | None = None,
     ):
         super().__init__(classes, novel_classes, data_root)
         self.ann_file, self.img_dir = ann_file, img_dir
+        self._negatives, self._upright, self._bands = (
+            negatives,
+            not stored_pixels,
+            check_bands(bands),
+        )
         self.layout = tuple(
             p.format(s) for p in (ann_file, img_dir + "/") for s in ("train", "val")
         )
@@ -77,14 +117,27 @@ class CocoJSON(SegReader):
         """A list's annotation file, and its images' folder under ``data_root``."""
         return self.require(self.ann_file.format(images)), self.img_dir.format(images)
 
+    def index(self, path: Path) -> dict[str, Any]:
+        """The class names of an annotation file, and each of its images' size and masks."""
+        return cached_index("own-coco", [path], lambda: _own_index(path))
+
+    def files(self, image_id: str) -> Sequence[Path]:
+        return [self.data_root / image_id, self._images[image_id]["listed_in"]]
+
     def image_ids(self, images: str) -> list[str]:
         path, folder = self.locate(images)
         self.require(folder)
-        index = cached_index("coco", [path], lambda: _build_index(path))
+        index = self.index(path)
         missing = [name for name in self.classes if name not in index["classes"]]
         if missing:
             raise FewShotError(f"{path} has no category named {some_of(missing)}")
-        found = {f"{folder}/{name}": image for name, image in sorted(index["images"].items())}
+        found, left_out = {}, LeftOut()
+        for name, image in sorted(index["images"].items()):
+            if image["masks"] or self._negatives:
+                found[f"{folder}/{name}"] = dict(image, listed_in=path)
+            else:
+                left_out.add("no annotation; reader.negatives=True keeps them", name)
+        self.tell(left_out.lines(f"the images in {path}"))
         self._images.update(found)
         return list(found)
 
@@ -96,7 +149,7 @@ class CocoJSON(SegReader):
         return {ids[name]: area for name, (area, _) in masks.items() if area and name in ids}
 
     def image(self, image_id: str) -> np.ndarray:
-        return read_image(self.data_root / image_id, self.upright)
+        return read_image(self.data_root / image_id, self._upright, bands=self._bands)
 
     def labels(self, image_id: str) -> np.ndarray:
         """Where classes overlap, the smaller is on top."""
@@ -109,7 +162,7 @@ class CocoJSON(SegReader):
     def _paint(self, image_id: str, values: dict[int, int]) -> np.ndarray:
         image = self._images[image_id]
         labels = np.zeros(image["size"], np.uint8, order="F")  # as pycocotools decodes
-        layers = {CROWD: IGNORE} | {self.classes[c - 1]: value for c, value in values.items()}
+        layers = {IGNORED: IGNORE} | {self.classes[c - 1]: value for c, value in values.items()}
         for name, value in layers.items():
             if name in image["masks"]:
                 rle = {"size": image["size"], "counts": image["masks"][name][1]}
@@ -119,7 +172,7 @@ class CocoJSON(SegReader):
 
 @DATASETS.register_module()
 class Coco20i(CocoJSON):
-    """COCO 2014, or 2017 where that is what the folder holds.
+    """COCO 2014, or 2017 where that is what the folder holds. Crowd regions are ignored.
 
     Args:
         data_root: The folder with ``annotations``.
@@ -128,15 +181,18 @@ class Coco20i(CocoJSON):
     """
 
     name = "COCO-20i"
-    upright = False  # COCO's polygons are drawn on the pixels as stored
 
     def __init__(self, data_root: str = "data/coco", fold: int = 0, contiguous: bool = False):
         self.fold = check_fold(fold)
         classes = read_lines(SPLITS / "coco_classes.txt")
         novel = classes[20 * fold : 20 * fold + 20] if contiguous else classes[fold::4]
-        super().__init__(classes, novel, data_root, "annotations/instances_{}2014.json", "{}2014")
+        layout = "annotations/instances_{}2014.json", "{}2014"
+        super().__init__(classes, novel, data_root, *layout, negatives=True, stored_pixels=True)
         if contiguous:
             self.name += " (contiguous)"
+
+    def index(self, path: Path) -> dict[str, Any]:
+        return cached_index("coco-20i", [path], lambda: _benchmark_index(path))
 
     def locate(self, images: str) -> tuple[Path, str]:
         path = self.require(*(f"annotations/instances_{images}{y}.json" for y in (2014, 2017)))

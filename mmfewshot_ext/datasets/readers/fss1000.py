@@ -1,11 +1,15 @@
 """FSS-1000 (Li et al., CVPR 2020), for testing across domains."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 import cv2
 import numpy as np
+from PIL import Image
 
 from mmfewshot_ext.errors import FewShotError
-from mmfewshot_ext.io.files import read_lines
-from mmfewshot_ext.io.images import open_image, read_image
+from mmfewshot_ext.io.files import read_lines, reading
+from mmfewshot_ext.io.images import read_image
 from mmfewshot_ext.registry import DATASETS
 
 from .base import SPLITS
@@ -50,6 +54,9 @@ class FSS1000(SegReader):
             for image in self.image_ids(images)
         }
 
+    def files(self, image_id: str) -> Sequence[Path]:
+        return [self.data_root / f"{image_id}{suffix}" for suffix in (".jpg", ".png")]
+
     def image(self, image_id: str) -> np.ndarray:
         """At its mask's size: a few images were published larger."""
         image = read_image(self.data_root / f"{image_id}.jpg", upright=False)
@@ -58,7 +65,7 @@ class FSS1000(SegReader):
     def labels(self, image_id: str) -> np.ndarray:
         """1 on the image's one object. The files hold 0 and 1, or 0 to 255."""
         path = self.data_root / f"{image_id}.png"
-        with open_image(path, str(path), upright=False) as image:
+        with reading(path, "a mask"), Image.open(path) as image:
             values = np.asarray(image.convert("RGB")).max(2)
         return (values > values.max() / 2).view(np.uint8)
 

@@ -4,7 +4,7 @@ import functools
 import io
 import urllib.request
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -81,6 +81,10 @@ class Omniglot(ClsReader):
     def parts(self, names: Iterable[str]) -> dict[str, str]:
         characters = super().parts(names)
         return {f"{name}/{turn}": part for name, part in characters.items() for turn in TURNS}
+
+    def files(self, image_id: str) -> Sequence[Path]:
+        source = self._sources[image_id.split("/")[0]]
+        return [self.data_root / image_id.rsplit("/", 1)[0] if source.is_dir() else source]
 
     def image(self, image_id: str) -> np.ndarray:
         file, turn = image_id.rsplit("/", 1)

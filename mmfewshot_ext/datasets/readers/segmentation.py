@@ -83,8 +83,10 @@ class SegReader(Reader, ABC):
         labels = self.labels(image_id) if class_id is None else self.mask(image_id, class_id)
         if image.shape[:2] != labels.shape:
             sizes = [f"{array.shape[1]}x{array.shape[0]}" for array in (image, labels)]
+            advice = ". If they were drawn before its EXIF rotation, set reader.stored_pixels=True"
             raise FewShotError(
                 f"The image {image_id} in {self.data_root} is {sizes[0]}, but its labels {sizes[1]}"
+                + advice * (image.shape[1::-1] == labels.shape)
             )
         return image, labels
 

@@ -1,0 +1,192 @@
+"""The results of a run over many queries: safe to stop at any time, and quick to take up again."""
+
+import contextlib
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mmfewshot_ext.errors import FewShotError, some_of
+from mmfewshot_ext.io.inputs import fold, identity
+from mmfewshot_ext.io.queries import Queries, Query, identify
+from mmfewshot_ext.io.record import Record
+from mmfewshot_ext.io.tables import Layout
+
+
+class Entry(NamedTuple):
+    """The finished result of one image.
+
+    Attributes:
+        slot: The name that the results of its input go by.
+        page: Its page or frame, if the input has several.
+        source: Which input it came from.
+        stamp: The state of that input at the time.
+        files: The files that hold the result.
+        row: Its row in the list of results, which has an ``error`` if it could not be read.
+        extra: Whatever else is needed to give the result again without the model.
+    """
+
+    slot: str
+    page: int | None
+    source: str
+    stamp: str
+    files: list[str]
+    row: dict[str, Any]
+    extra: Any = None
+
+    @property
+    def failed(self) -> bool:
+        return "error" in self.row
+
+
+class Results:
+    """A list of results in one file, such as ``summary.json``, and the files of each result.
+
+    The list is a whole, valid file at every moment: a row is written over its closing brackets,
+    so a run takes linear time. A result is kept from an earlier run if its input and the settings
+    are unchanged. Results of other inputs are kept too, and replaced only with ``overwrite``.
+
+    Args:
+        listing: The file that lists the results.
+        record: The record of the files that were written, in the same folder.
+        queries: This run's inputs.
+        slots: For each input, the name that its results go by. The default is the input itself.
+        overwrite: Label every query anew, and delete earlier results that are in the way.
+        inputs: The files that this run reads. They are never deleted, even if we wrote them.
+    """
+
+    def __init__(
+        self,
+        listing: Path,
+        record: Record,
+        queries: Queries,
+        slots: Sequence[str] | None = None,
+        overwrite: bool = False,
+        inputs: Iterable[object] = (),
+    ):
+        self._read = {identity(path) for path in inputs if isinstance(path, Path)}
+        self.record, self._listing, self._overwrite = record, listing, overwrite
+        self._inputs = [identify(found, record.folder) for found in queries.inputs]
+        self._slots = slots or [source for source, _ in self._inputs]
+        self._names = [found.name for found in queries.inputs]
+        record.check([listing.name])
+        self._settings = next((n["settings"] for n in record.notes if "settings" in n), None)
+        earlier = [Entry(*note["entry"]) for note in record.notes if "entry" in note]
+        sources, taken = {source for source, _ in self._inputs}, set(map(fold, self._slots))
+        self._own = [entry for entry in earlier if entry.source in sources and not entry.failed]
+        self._others = [e for e in earlier if e.source not in sources and self._is_there(e)]
+        # A table is replaced as a whole. In a folder, only results of the same name are.
+        in_the_way = [
+            e for e in self._others if fold(e.slot) in taken or (overwrite and not e.files)
+        ]
+        self._drop(in_the_way, "of other images")
+        self._entries: dict[tuple[int, int], Entry] = {}
+        self._started = self._has_rows = False
+        self._body, self._length = hashlib.sha256(), 0  # of the list without its tail
+
+    def _is_there(self, entry: Entry) -> bool:
+        paths = [self.record.folder / name for name in entry.files] or [self._listing]
+        return not entry.failed and any(path.exists() for path in paths)
+
+    def _drop(self, entries: list[Entry], which: str) -> None:
+        if entries and not self._overwrite:
+            names = some_of(dict.fromkeys(entry.row["file"] for entry in entries), 3)
+            place = self.record.folder if entries[0].files else self._listing
+            raise FewShotError(
+                f"{place} holds the results {which} ({names}), which this run would replace: "
+                "choose another --out, or add --overwrite"
+            )
+        dropped = set(map(id, entries))
+        self._others = [entry for entry in self._others if id(entry) not in dropped]
+
+    def plan(self, settings: str, layout: Layout) -> None:
+        """Decide which earlier results stay. Nothing is written yet.
+
+        Args:
+            settings: A text that differs whenever the same query could get another result.
+            layout: The form of the list.
+        """
+        if settings != self._settings:
+            self._drop(self._others, "of other images, from other examples or options")
+        elif not self._overwrite:
+            inputs = enumerate(zip(self._slots, self._inputs, strict=True))
+            places = {(slot, *state): place for place, (slot, state) in inputs}
+            for entry in self._own:
+                place = places.get((entry.slot, entry.source, entry.stamp))
+                if place is not None and self._is_there(entry) and self._is_whole(entry):
+                    self._entries[place, entry.page or 0] = _renamed(entry, self._names[place])
+        self._settings, self._layout = settings, layout
+
+    def _is_whole(self, entry: Entry) -> bool:
+        return all(map(self.record.owns, entry.files))
+
+    def earlier(self, query: Query) -> Entry | None:
+        """The result that a query has already, if any."""
+        return self._entries.get((query.input, query.page or 0))
+
+    def entries(self) -> list[Entry]:
+        """All results so far: those of other inputs, and then this run's in order."""
+        return self._others + [self._entries[key] for key in sorted(self._entries)]
+
+    @contextlib.contextmanager
+    def writing(self, finished: Layout | None = None) -> Iterator[None]:
+        """Hold the output for this run. If it ends well, put the list in order.
+
+        Args:
+            finished: The form of the list after that, if it is to say that the run is finished.
+        """
+        with self.record.locked():
+            yield
+            if self.entries():
+                self._start()
+                self._write_list(finished or self._layout)
+
+    def add(
+        self,
+        query: Query,
+        row: dict[str, Any],
+        files: Mapping[str, bytes] | None = None,
+        extra: Any = None,
+    ) -> None:
+        """Write a result's files, and then add its row to the list."""
+        self._start()
+        layout, files = self._layout, files or {}
+        origin = self._slots[query.input], query.page, *self._inputs[query.input]
+        entry = Entry(*origin, list(files), row, extra)
+        addition = layout.separator * self._has_rows + layout.row(row)
+        self._body.update(addition)
+        whole = self._body.copy()
+        whole.update(layout.tail)
+        self.record.announce({self._listing.name: whole.hexdigest()})
+        with self._listing.open("r+b", buffering=0) as listing:
+            listing.seek(self._length)
+            self.record.write(files, {"entry": entry})
+            listing.write(addition + layout.tail)
+        self._length, self._has_rows = self._length + len(addition), True
+        self._entries[query.input, query.page or 0] = entry
+
+    def _start(self) -> None:
+        """Clear away what this run replaces. That waits until it has a first result."""
+        if not self._started:
+            entries = self.entries()
+            notes: list[dict] = [
+                {"settings": self._settings},
+                *({"entry": entry} for entry in entries),
+            ]
+            if self.record.owns(self._listing.name):
+                self._listing.unlink()  # first, so that it never lists what is gone
+            kept = [name for entry in entries for name in entry.files]
+            self.record.restart(notes, kept, lambda path: identity(path) in self._read)
+            self._write_list(self._layout)
+
+    def _write_list(self, layout: Layout) -> None:
+        rows = [entry.row for entry in self.entries()]
+        body = layout.body(rows)
+        self.record.write({self._listing.name: body + layout.tail})
+        self._started, self._has_rows = True, bool(rows)
+        self._body, self._length = hashlib.sha256(body), len(body)
+
+
+def _renamed(entry: Entry, name: str) -> Entry:
+    """With the file's path as this run was given it."""
+    return entry._replace(row={**entry.row, "file": name})
