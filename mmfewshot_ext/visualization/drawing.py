@@ -22,7 +22,7 @@ PALETTE = np.array(
 
 
 def to_colour(image: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(np.broadcast_to(image, (*image.shape[:2], 3)))
+    return np.ascontiguousarray(np.broadcast_to(image, (*image.shape[:2], 3)), np.uint8)
 
 
 def overlay(image: np.ndarray, labels: np.ndarray) -> np.ndarray:
