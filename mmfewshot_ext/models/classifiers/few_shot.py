@@ -15,6 +15,11 @@ from mmfewshot_ext.registry import MODELS
 from mmfewshot_ext.structures import Encoded, Episode, stack, unbind
 
 
+def content_order(features: Tensor) -> Tensor:
+    """An order of N x ... features that depends on their values, and not on their given order."""
+    return features.detach().flatten(1).float().sum(1).argsort(stable=True)
+
+
 @MODELS.register_module()
 class FewShotClassifier(FewShotModel):
     """One support holds all the classes, whose labels count from 0.
@@ -22,8 +27,9 @@ class FewShotClassifier(FewShotModel):
     By default a class is the mean of its shots' features, and the head is called as
     ``head(classes, queries)``. A head that needs every example has a method
     ``fit(features, labels, num_classes)``, which returns a dict of tensors. That dict is then
-    the support, and the head is called as ``head(support, queries)``. A head whose result for
-    one query depends on the other queries says so with ``transductive = True``.
+    the support, and the head is called as ``head(support, queries)``. ``fit`` gets the examples
+    in an order that their features decide, so the order they came in cannot matter. A head whose
+    result for one query depends on the other queries says so with ``transductive = True``.
 
     Args:
         backbone: Config of any backbone, mmpretrain's included. Its last output is used.
@@ -81,7 +87,8 @@ class FewShotClassifier(FewShotModel):
     def _fit(self, features: Tensor, labels: Tensor, num_classes: int) -> Encoded:
         labels = labels.to(features.device)
         if hasattr(self.head, "fit"):
-            return self.head.fit(features.movedim(-1, 1), labels, num_classes)
+            order = content_order(features)
+            return self.head.fit(features[order].movedim(-1, 1), labels[order], num_classes)
         members = torch.arange(num_classes, device=labels.device)[:, None].eq(labels)
         members = members.to(features.dtype)
         if not self.sum_shots:

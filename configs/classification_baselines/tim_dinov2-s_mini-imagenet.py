@@ -1,0 +1,3 @@
+_base_ = "../dinov2/dinov2-s_mini-imagenet.py"
+
+model = dict(head=dict(_delete_=True, type="TIMHead", normalize=True))
