@@ -109,3 +109,17 @@ def write_released(kind, path, prefix=""):
         state[prefix + key] = torch.tensor(value).to(dtype)
     torch.save({"epoch": 0, "state_dict": state, "optimizer": {}}, path)
     return path
+
+
+def write_config(folder, base, *lines, name="config.py"):
+    """A user's config that starts from a quickstart one."""
+    path = Path(folder, name)
+    path.write_text("\n".join([f'_base_ = "mmfewshot_ext::quickstart/{base}.py"', *lines, ""]))
+    return path
+
+
+def logged(work_dir, key):
+    """The values of one logged quantity, by step, over all the runs in a folder."""
+    files = sorted(Path(work_dir).glob("*/vis_data/scalars.json"))
+    rows = [json.loads(line) for file in files for line in file.read_text().splitlines()]
+    return {row["step"]: row[key] for row in rows if key in row}

@@ -8,11 +8,18 @@ PYTHON=${PYTHON:-python}
 
 # launch_torchrun TOOL [ARGS...], with GPUS processes on this machine
 launch_torchrun() {
+    # On one machine, any free port will do, so that two jobs can share it.
+    local meeting=(--rdzv-backend=c10d --rdzv-endpoint=127.0.0.1:0 --local-addr=127.0.0.1)
+    if [[ ${NNODES:-1} != 1 || -n ${PORT:-} ]]; then
+        meeting=(
+            --node-rank="${NODE_RANK:-0}"
+            --master-addr="${MASTER_ADDR:-127.0.0.1}"
+            --master-port="${PORT:-29500}"
+        )
+    fi
     exec "$PYTHON" -m torch.distributed.run \
         --nnodes="${NNODES:-1}" \
-        --node-rank="${NODE_RANK:-0}" \
-        --master-addr="${MASTER_ADDR:-127.0.0.1}" \
-        --master-port="${PORT:-29500}" \
+        "${meeting[@]}" \
         --nproc-per-node="$GPUS" \
         "$TOOLS/$1" "${@:2}"
 }

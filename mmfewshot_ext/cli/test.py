@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from tabulate import tabulate
 
+    from mmfewshot_ext.engine.checkpoint import latest_checkpoint
     from mmfewshot_ext.io.files import check_replaceable, check_writable, write_json
     from mmfewshot_ext.io.inputs import check_outputs
 
@@ -34,6 +35,8 @@ def run(args: argparse.Namespace) -> None:
     if not cfg.get("test_dataloader"):
         raise FewShotError(f"{cfg.filename} has no test_dataloader, so there is nothing to test on")
     cfg.resume, cfg.load_from = False, args.checkpoint or cfg.get("load_from")
+    if cfg.load_from and Path(cfg.load_from).is_dir():
+        cfg.load_from = str(latest_checkpoint(cfg.load_from) or cfg.load_from)
     if args.amp:
         cfg.test_cfg.fp16 = True
     if args.show or args.show_dir:

@@ -11,6 +11,7 @@ from mmengine.model import is_model_wrapper
 
 from mmfewshot_ext.datasets import EpisodeDataset
 from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.models.backbones.timm_base import pretrained_weights
 from mmfewshot_ext.registry import HOOKS, WEIGHT_INITIALIZERS
 from mmfewshot_ext.structures import UNVERIFIED, Provenance
 
@@ -117,7 +118,8 @@ class ProvenanceHook(Hook):
             weights.check_base_classes(stage_1, build_reader(cfg, testing=False))
             details = check_stage_1(stage_1, cfg, run)
         else:
-            details = {}
+            origin = pretrained_weights(bare_model(runner))
+            details = {"pretrained_weights": origin} if origin else {}
         run = run.after(self.source and self.source.provenance)
         options = weights.weight_options(cfg)
         self.record = replace(run, details=run.details | details, model_options=options)
@@ -142,7 +144,7 @@ class ProvenanceHook(Hook):
         weights.load_weights(bare_model(runner), runner.cfg, checkpoint, as_start=True)
         details = {"started_from": str(checkpoint.path)}
         for key, value in checkpoint.provenance.details.items():
-            if key.startswith(("base_checkpoint", "started_from_")):
+            if key.startswith(("base_checkpoint", "started_from_", "pretrained_")):
                 details[key] = value
             elif run.details.get(key, value) != value:
                 details[f"started_from_{key.removeprefix('trained_')}"] = value
@@ -173,6 +175,7 @@ class ProvenanceHook(Hook):
         loop, reader = runner.test_loop, build_reader(runner.cfg, testing=True)
         dataset = getattr(loop, "dataset", None)
         protocol: dict[str, Any] = {"dataset": reader.name, "fold": reader.fold}
+        protocol["pretrained_weights"] = pretrained_weights(bare_model(runner))
         if isinstance(dataset, EpisodeDataset):
             protocol |= loop.protocol()
             if self.source:

@@ -6,7 +6,7 @@ from mmengine.config import Config
 
 from mmfewshot_ext.datasets import EpisodeDataset
 from mmfewshot_ext.errors import FewShotError
-from mmfewshot_ext.registry import DATASETS, METRICS, SCOPE
+from mmfewshot_ext.registry import DATASETS, METRICS, SCOPE, component_class, constructor_parameters
 
 from . import settings
 from .loaders import loader_config
@@ -48,6 +48,12 @@ def _name(component: dict[str, Any]) -> str:
 
 def _resolve_stage(cfg: Config, new: dict[str, Any], stage: str) -> None:
     loader = new[f"{stage}_dataloader"]
+    cls = component_class(loader["dataset"], DATASETS)
+    if cls and "reader" not in constructor_parameters(cls):
+        raise FewShotError(
+            f"{stage}_dataloader.dataset.type is {cls.__name__}, which cannot use the config's "
+            "reader. For longer epochs, set train_dataloader.num_batch_per_epoch"
+        )
     episodic = settings.is_kind(loader["dataset"], DATASETS, EpisodeDataset)
     loader["dataset"] = settings.dataset_config(cfg, loader["dataset"], stage == "test")
     new[f"{stage}_dataloader"] = loader_config(loader, stage)

@@ -175,4 +175,5 @@ def check_stage_1(checkpoint: Checkpoint, cfg: Config, stage_2: Provenance) -> d
             "trust_base_checkpoint=True"
         )
     state = problem or (UNVERIFIED if details["trained_data"] == UNVERIFIED else "verified")
-    return {"base_checkpoint": str(checkpoint.path), "base_checkpoint_state": state}
+    record = {"base_checkpoint": str(checkpoint.path), "base_checkpoint_state": state}
+    return record | {key: value for key, value in details.items() if key.startswith("pretrained_")}

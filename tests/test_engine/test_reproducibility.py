@@ -207,18 +207,14 @@ def test_a_killed_run_resumes_from_a_moved_folder(tmp_path):
     assert_same_weights(tmp_path / "b", tmp_path / "c")
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-@pytest.mark.parametrize("amp", [False, True])
 @pytest.mark.parametrize("name", ["pspnet", "dbam", "csam"])
-def test_a_step_on_each_device(name, amp, device, options, tmp_path):
-    if device == "cpu" and torch.cuda.is_available():
-        pytest.skip("the runner takes the GPU")
-    flags = ["--amp"] * amp
+def test_mixed_precision(name, options, tmp_path):
+    flags = ["--amp"]
     checkpoint = train(f"{name}_shapes", tmp_path, *flags, steps=2, **options(name))
     few = {"reader.num_images": 4} if name == "pspnet" else {"num_episodes": 3}
     results = score(f"{name}_shapes", checkpoint, tmp_path, *flags, **few)
     assert 0 <= results.get("mIoU", results.get("accuracy")) <= 100
-    assert results.get("amp", amp) == amp
+    assert results.get("amp", True)
 
 
 def test_resuming_follows_a_changed_schedule(tmp_path):

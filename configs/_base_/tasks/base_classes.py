@@ -15,7 +15,8 @@ test_pipeline = [
     dict(type="LoadImageFromFile"),
     dict(type="Letterbox", size=473),
     dict(
-        type="PackSegInputs", meta_keys=("img_path", "ori_shape", "pad_shape", "img_padding_size")
+        type="PackSegInputs",
+        meta_keys=("img_path", "ori_shape", "img_shape", "pad_shape", "img_padding_size"),
     ),
 ]
 test_dataloader = dict(

@@ -5,10 +5,26 @@ from typing import Any, ClassVar
 
 import timm
 from mmengine.model import BaseModule
+from torch import nn
 from typing_extensions import Self
 
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.models.options import Role
+
+# The commits on Hugging Face of the weights that our configs use. Their owners can replace the
+# files, which would change results and refuse saved supports.
+REVISIONS = {
+    "vit_small_patch14_dinov2.lvd142m": "4610ca143709d58a633b6397a74412c2c3842454",
+    "vit_base_patch14_dinov2.lvd142m": "4685c99dabffe5affac90bd99dbffd25801ae58d",
+    "resnet18.tv_in1k": "bbd144b3e5565108aad885f145491d11bc6ce807",
+    "resnet50.tv_in1k": "78f3ecfdb38e06d9b8397f662e7ab8fee96026fa",
+}
+
+
+def pretrained_weights(model: nn.Module) -> str | None:
+    """Where the timm networks in a model have taken their weights from, for its record."""
+    networks = [module for module in model.modules() if isinstance(module, TimmNetwork)]
+    return ", ".join(network.origin for network in networks if network.origin) or None
 
 
 class TimmNetwork(BaseModule):
@@ -31,6 +47,7 @@ class TimmNetwork(BaseModule):
         self.model_name = model_name
         self.pretrained = pretrained
         self.frozen = frozen
+        self.origin: str | None = None
         self.options: dict[str, Any] = dict(options, num_classes=0)
         self.net = self._create().requires_grad_(not frozen).train(not frozen)
 
@@ -45,15 +62,18 @@ class TimmNetwork(BaseModule):
         file = self.pretrained if isinstance(self.pretrained, str) else None
         if file and not Path(file).is_file():
             raise FewShotError(f"The weights file {file} does not exist")
+        revision = REVISIONS.get(self.model_name)
+        self.origin = file or f"timm/{self.model_name}@{revision or 'main'}"
+        source = dict(file=file) if file else revision and dict(hf_hub_id=self.origin)
         try:
-            return self._create(pretrained=True, pretrained_cfg_overlay=file and dict(file=file))
+            return self._create(pretrained=True, pretrained_cfg_overlay=source)
         except Exception as error:  # the hub client and each file format raise their own kinds
             problem = f"{file} does not hold" if file else "Cannot download"
             raise FewShotError(
                 f"{problem} the weights of {self.model_name} ({type(error).__name__}). Get "
-                f"https://huggingface.co/timm/{self.model_name}/resolve/main/model.safetensors, "
-                "put it in any folder, and give its path as --weights (segment, classify) or as "
-                "--cfg-options model.backbone.pretrained=FILE"
+                f"https://huggingface.co/timm/{self.model_name}/resolve/{revision or 'main'}/"
+                "model.safetensors, put it in any folder, and give its path as --weights "
+                "(segment, classify) or as --cfg-options model.backbone.pretrained=FILE"
             ) from error
 
     def train(self, mode: bool = True) -> Self:

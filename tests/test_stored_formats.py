@@ -1,0 +1,69 @@
+"""What release 0.1.0 stored, in `data/formats/v1`, gives the results that it gave then."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import DATA, command, score
+
+from mmfewshot_ext.apis import FewShotClsInferencer, FewShotSegInferencer
+from mmfewshot_ext.datasets.readers import ShapeIcons
+from mmfewshot_ext.engine.checkpoint import read_checkpoint
+
+STORED = DATA / "formats" / "v1"
+EXPECTED = json.loads((STORED / "expected.json").read_text())
+
+
+@pytest.fixture(autouse=True)
+def dumped_configs(tmp_path, monkeypatch):
+    """They hold both lengths, and DBAM's has a stale `num_classes`."""
+    monkeypatch.chdir(tmp_path)
+    for path in STORED.glob("*.py.txt"):
+        shutil.copy(path, path.stem)
+
+
+@pytest.mark.parametrize(("name", "steps"), [("tiny_pspnet", 120), ("tiny_dbam", 500)])
+def test_a_checkpoint_and_its_dumped_config_test_and_resume(name, steps, tmp_path):
+    results = score(f"{name}.py", STORED / f"{name}.pth", tmp_path)
+    assert results["mIoU"] == pytest.approx(EXPECTED[name]["mIoU"], abs=0.05)
+    assert results["trained_data"] == "unverified"
+
+    assert command("train", f"{name}.py", "--resume", STORED / f"{name}.pth") == 0
+    resumed = read_checkpoint(f"work_dirs/{name}")
+    assert resumed.contents["meta"]["iter"] == steps
+    assert resumed.provenance.details["trained_data"] == "unverified"
+    for key, norm in EXPECTED[name]["final_weight_norms"].items():
+        assert resumed.state_dict[key].norm().item() == pytest.approx(norm, rel=1e-6)
+
+
+def test_a_stage_1_checkpoint_starts_stage_2():
+    options = dict(base_checkpoint=STORED / "tiny_pspnet.pth", train_cfg__max_iters=1)
+    assert command("train", "tiny_dbam.py", **options) == 0
+    details = read_checkpoint("work_dirs/tiny_dbam").provenance.details
+    assert details["base_checkpoint_state"] == "unverified"
+
+
+@pytest.mark.parametrize(
+    ("name", "model"),
+    [("dbam", ("tiny_dbam.py", STORED / "tiny_dbam.pth")), ("matcher", ("dinov2-s_pascal-5i",))],
+)
+def test_a_segmentor_s_support(name, model):
+    segment = FewShotSegInferencer(*model)
+    stem = STORED / f"{name}_support"
+    outputs = segment(f"{stem}_query.png", support=f"{stem}.safetensors")
+    expected = np.asarray(Image.open(f"{stem}_mask.png"))
+    assert expected.any() and np.mean(outputs["predictions"][0] != expected) < 5e-4
+    confidence = EXPECTED[f"{name}_support"]["confidence"]
+    assert outputs["confidences"][0]["shape"] == pytest.approx(confidence, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "model"), [("cosine", "dinov2-s_mini-imagenet"), ("csam", "csam_conv4_omniglot")]
+)
+def test_a_classifier_s_support(name, model):
+    support, expected = STORED / f"{name}_support.safetensors", EXPECTED[f"{name}_support"]
+    (result,) = FewShotClsInferencer(model)(ShapeIcons().image("ring4-5"), support)["predictions"]
+    assert result["pred_class"] == expected["pred_class"]
+    assert result["pred_scores"] == pytest.approx(expected["pred_scores"], abs=1e-4)
