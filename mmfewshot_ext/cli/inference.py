@@ -62,8 +62,10 @@ def find_queries(args: argparse.Namespace) -> "Queries | None":
     if not args.out:
         raise FewShotError("Say where the results go with --out")
     queries = Queries(args.queries, args.bands, once=True)
-    if not any(path.exists() for path in queries.paths):  # a typo, so touch no results
-        raise FewShotError(f"{queries.paths[0]} does not exist")
+    if len(queries.errors) == len(queries.inputs):  # so stop at once, and touch no results
+        others = len(queries.errors) - 1
+        rest = f". The other {others} queries cannot be read either" if others else ""
+        raise FewShotError(queries.errors[0] + rest)
     return queries
 
 

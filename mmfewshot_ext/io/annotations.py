@@ -147,6 +147,11 @@ class Annotations:
                     "give all the masks in one form"
                 )
         self._name_shapes(naming.names)
+        if instances and len(self.classes) > 1:
+            raise FewShotError(
+                f"--instances reads one class, but there are {some_of(self.classes.values())}. "
+                "Drop it: each shape is one object already"
+            )
 
     def _name_shapes(self, given: dict[int, str]) -> None:
         names = sorted({n for mask in self._masks if isinstance(mask, Shapes) for n in mask.names})

@@ -21,6 +21,7 @@ pillow_heif.register_heif_opener()
 ImageLike = PathLike | Image.Image | np.ndarray
 
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_INVERTING = np.array([(level, level, level, 255) for level in range(255, -1, -1)], np.uint8)
 _JPEG_FORMATS = ("JPEG", "MPO")  # the further pictures of an MPO are a phone's depth or gain maps
 
 
@@ -74,9 +75,16 @@ def open_pages(source: ImageLike | IO[bytes], name: str) -> Iterator[Pages]:
 
         def read(index: int) -> Stored | None:
             with _decoding(name):
-                return pages.read(index)
+                return _without_inverting_palette(pages.read(index))
 
         yield Pages(pages.number, read)
+
+
+def _without_inverting_palette(stored: Stored | None) -> Stored | None:
+    """ImageJ saves "white is zero" as a palette that runs from white down to black."""
+    if stored and stored.palette is not None and np.array_equal(stored.palette, _INVERTING):
+        return stored._replace(palette=None, white_is_zero=True)
+    return stored
 
 
 @contextlib.contextmanager
@@ -90,6 +98,8 @@ def _decoding(name: str) -> Iterator[None]:
         raise FewShotError(too_large(name)) from error
     except Exception as error:
         cause = " ".join(str(getattr(error, "strerror", None) or error).split())
+        if isinstance(error, FileNotFoundError):
+            raise FewShotError(f"{name} does not exist") from error
         if isinstance(error, Image.UnidentifiedImageError):
             cause = "it is damaged, or in an unknown format"
         raise FewShotError(f"Cannot read {name} as an image: {cause}") from error

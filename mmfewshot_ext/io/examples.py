@@ -53,7 +53,7 @@ class Examples:
         in_order: bool = True,
     ):
         self.bands, self.left_out = check_bands(bands), LeftOut()
-        found = find_images(images, self.left_out)
+        found = find_images(images, self.left_out, videos=False)
         if (masks is None) == (boxes is None) or not found:
             raise FewShotError("A support needs images, and either masks or boxes")
         if boxes is not None:

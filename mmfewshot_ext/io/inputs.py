@@ -20,7 +20,7 @@ from mmfewshot_ext.io.shapes import Shapes
 Images = ImageLike | Iterable[ImageLike]
 
 PICTURE_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
-UNKNOWN = "not an image or a video of a known kind"
+UNKNOWN = "not a kind of image that is read"
 
 _SYSTEM_NAMES = (".", "__MACOSX", "@eaDir")
 
@@ -138,13 +138,16 @@ def _with_suffix(paths: Iterable[Path], suffixes: Collection[str], left_out: Lef
     return kept
 
 
-def find_images(inputs: Images, left_out: LeftOut, keyword: str = "images") -> list[Found]:
+def find_images(
+    inputs: Images, left_out: LeftOut, keyword: str = "images", videos: bool = True
+) -> list[Found]:
     """The inputs in their order, with each folder replaced by the images and videos under it.
 
     Args:
         inputs: Files, folders, PIL images or arrays.
         left_out: Receives the folders' other files.
         keyword: What messages call the list, for inputs that have no path.
+        videos: Take the videos in folders too.
     """
     found = []
     for index, item in enumerate(as_list(inputs)):
@@ -152,7 +155,7 @@ def find_images(inputs: Images, left_out: LeftOut, keyword: str = "images") -> l
             found.append(Found(item, describe(item, f"{keyword}[{index}]"), None, index))
             continue
         files = list(walk(item, left_out))
-        images = _with_suffix(files, PICTURE_SUFFIXES, left_out)
+        images = _with_suffix(files, PICTURE_SUFFIXES if videos else IMAGE_SUFFIXES, left_out)
         if not images:
             problem = next(filter(None, map(other_format, files)), None)
             cause = f": {problem}" if problem else f", only {some_of(files, 3)}" if files else ""

@@ -105,6 +105,8 @@ def offers_in(item: Path, examples: Collection[object], left_out: LeftOut) -> li
     if item.is_dir():
         files = walk(item, left_out, results=True)
         return _files_under(item, (path for path in files if identity(path) not in examples))
+    if item.name in YOLO_NAME_FILES:  # it is found from the labels beside it
+        return []
     if identity(item) in examples:
         raise FewShotError(f"{item} is given as both an image and a mask")
     return opened(Offer(item, absolute(item)))

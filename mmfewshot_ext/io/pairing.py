@@ -141,13 +141,14 @@ def _pair_in_order(
     if any(stem in stems or without_mask_word(stem) in stems for stem in mask_stems):
         return False
     own, theirs = _telling_parts([stem or "" for stem in stems]), _telling_parts(mask_stems)
-    return all(mine == its or its not in own for mine, its in zip(own, theirs, strict=True))
+    known = set(own)
+    return all(mine == its or its not in known for mine, its in zip(own, theirs, strict=True))
 
 
-def _telling_parts(stems: list[str]) -> list[set[str]]:
+def _telling_parts(stems: list[str]) -> list[frozenset[str]]:
     """The words and numbers of each name, without those that all of the names have."""
-    parts = [set(re.findall(r"[1-9]\d*|[^\W\d_]+", stem)) for stem in stems]
-    shared = set.intersection(*parts)
+    parts = [frozenset(re.findall(r"[1-9]\d*|[^\W\d_]+", stem)) for stem in stems]
+    shared = frozenset.intersection(*parts)
     return [each - shared for each in parts]
 
 
@@ -183,14 +184,18 @@ def _opened_if_listing(offer: Offer) -> list[Offer]:
 
 def _choose(images: Sequence[Found], offers: list[Offer]) -> list[Offer | None]:
     """For each image, the offer that has its name and agrees best with its folders."""
-    stems, by_stem = {_stem(image.source) for image in images}, defaultdict(list)
+    stems, by_place = {_stem(image.source) for image in images}, defaultdict(list)
     for offer in offers:
         stem = fold(offer.path.stem)
         exact = stem in stems or isinstance(offer.mask, Shapes)
-        by_stem[stem if exact else without_mask_word(stem)].append(offer)
+        if offer.is_readable or other_format(Path(offer.path)):
+            by_place[stem if exact else without_mask_word(stem), offer.folders].append(offer)
     claims: dict[Offer, dict[int, tuple]] = defaultdict(dict)
     for index, image in enumerate(images):
-        fits = {o: fit for o in by_stem[_stem(image.source) or ""] if (fit := _fit(image, o))}
+        assert isinstance(image.source, Path)
+        stem, folders = fold(image.source.stem), folders_of(absolute(image.source))
+        places = ((stem, folders[:depth]) for depth in range(len(folders) + 1))
+        fits = {o: _fit(image, folders, o) for place in places for o in by_place.get(place, ())}
         if best := _best(fits):
             if len(best) > 1:
                 raise FewShotError(f"{image.name} has several masks: {some_of(best)}")
@@ -210,17 +215,13 @@ def _best(fits: dict[Any, tuple]) -> list[Any]:
     return [key for key, fit in fits.items() if fit == top]
 
 
-def _fit(image: Found, offer: Offer) -> tuple | None:
-    """How well an offer of the right name suits an image, or ``None`` if its folders forbid it."""
-    assert isinstance(image.source, Path)
-    folders = folders_of(absolute(image.source))
-    if folders[: len(offer.folders)] != offer.folders or not (
-        offer.is_readable or other_format(Path(offer.path))
-    ):
-        return None
+def _fit(image: Found, folders: tuple[str, ...], offer: Offer) -> tuple:
+    """How well an offer with the right name suits an image that lies in ``folders``."""
     shared = sum(itertools.takewhile(bool, map(str.__eq__, folders, folders_of(offer.path))))
     mirrored = image.place is not None and folders_of(image.place) == offer.folders
-    same_name = isinstance(offer.mask, Shapes) and fold(offer.path.name) == fold(image.source.name)
+    same_name = isinstance(offer.mask, Shapes) and fold(offer.path.name) == fold(
+        PurePath(image.name).name
+    )
     return offer.is_readable, shared, mirrored, same_name
 
 

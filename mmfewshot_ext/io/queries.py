@@ -51,6 +51,8 @@ class Queries:
     Attributes:
         inputs: The files, and any PIL images or arrays.
         pages: For each stack or video, by its place in ``inputs``, the pages that it says it has.
+        errors: Why some files could not even be opened. Each comes again in its turn, as a query
+            with an ``error``, so that the other files are still labelled.
         left_out: The other files of the folders, by reason.
     """
 
@@ -65,12 +67,14 @@ class Queries:
                 firsts.setdefault(os.path.normpath(Path(found.name).absolute()), found)
             self.inputs = list(firsts.values())
         self.pages: dict[int, int] = {}
+        self.errors: list[str] = []
         for index, found in enumerate(self.inputs):
             if isinstance(found.source, Path):
                 try:
                     number = count_pages(found.source)
-                except FewShotError:
-                    continue  # reported in its turn, so that the other files are still labelled
+                except FewShotError as error:
+                    self.errors.append(str(error))
+                    continue
                 if number > 1 or suffix(found.source) in VIDEO_SUFFIXES:
                     self.pages[index] = number
 

@@ -96,6 +96,8 @@ class Record:
                 raise busy
             yield
         finally:
+            with contextlib.suppress(OSError):  # Windows deletes it on release instead
+                Path(lock.lock_file).unlink()
             lock.release()
 
     def restart(

@@ -32,6 +32,8 @@ def tiff_pages(tiff: tifffile.TiffFile, name: str) -> Pages:
                     f"{name} is larger than the limit of {MAX_BYTES // 10**9} GB for one page"
                 )
             pages.append((series, planes.tolist()))
+    if tiff.series[0].kind == "generic":  # tifffile groups such pages by size, not by order
+        pages.sort(key=lambda page: page[0][page[1][0]].treeindex)
     return Pages(len(pages), lambda index: _read(*pages[index]))
 
 

@@ -113,6 +113,7 @@ def test_an_unreadable_query_is_reported_and_the_rest_finished(segment, capsys):
         ("queries --out out --classes a b c", "masks/二.png, the class c has no pixels"),
         ("queries --out out --classes 1=a b", "a value of its own"),
         ("queries --out out --threshold 50", "from 0 to 1"),
+        ("gone.jpg queries/notes.txt --out out", "gone.jpg does not exist. The other 1 queries"),
         ("queries", "--out"),
         ("--out out", "No queries"),
     ],
@@ -160,7 +161,7 @@ def test_sub_folders_and_stacks_are_mirrored_and_the_rest_is_counted(segment, ca
         ]
         lines = capsys.readouterr().out.splitlines()
         assert lines[0] == "Labels: 1 = 1 (value 1), 2 = 2 (value 2)"
-        assert lines[-2 - again].startswith("Left out 1 of the queries (not an image")
+        assert lines[-2 - again].startswith("Left out 1 of the queries (not a kind of image")
         assert lines[-1] == "Segmented 4 of 4 images: queries/out"
     assert stripes("queries/out/day2-2/00002.png") == [2]
 

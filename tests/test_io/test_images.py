@@ -235,6 +235,12 @@ def test_every_page_and_frame_is_a_query(tmp_path, name):
         read_image(tmp_path / name)
 
 
+def test_pages_of_different_sizes_keep_their_order(tmp_path):
+    first, *others = (Image.new("L", (width, 4)) for width in (5, 9, 5))
+    first.save(tmp_path / "a.tif", save_all=True, append_images=others)
+    assert [query.image.shape[1] for query in Queries(tmp_path)] == [5, 9, 5]
+
+
 def test_a_depth_map_or_a_pyramid_is_no_page(tmp_path):
     with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
         tiff.write(DEEP, metadata=None)

@@ -44,8 +44,7 @@ def test_folders_are_read_to_the_bottom_and_the_rest_is_counted(touch):
     assert [found.source for found in find_images("i", left_out)] == images
     assert left_out.lines("the queries") == [
         "Left out 2 of the queries (hidden): i/._b.JPG, i/.git",
-        "Left out 2 of the queries (not an image or a video of a known kind): i/Thumbs.db, "
-        "i/z/notes.txt",
+        "Left out 2 of the queries (not a kind of image that is read): i/Thumbs.db, i/z/notes.txt",
     ]
 
 

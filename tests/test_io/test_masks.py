@@ -59,6 +59,7 @@ BINARY_FORMS = {
     "web palette": lambda m: saved(Image.fromarray(m * 255).convert("RGB").convert("P")),
     "white first": lambda m: paletted(1 - m, [(255, 255, 255), (0, 0, 0)]),
     "red first": lambda m: paletted(1 - m, [(255, 0, 0), (0, 0, 0)]),
+    "ImageJ's inverting table": lambda m: paletted(m * 255, np.arange(255, -1, -1).repeat(3)),
     "GIF": lambda m: saved(m * 255, "GIF"),
     "RGB": lambda m: coloured(m, (0, 0, 0), (255, 255, 255)),
     "RGB 0/1": lambda m: coloured(m, (0, 0, 0), (1, 1, 1)),

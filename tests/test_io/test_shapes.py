@@ -76,6 +76,11 @@ def test_classes_choose_among_names(tmp_path):
         read(tmp_path, labelme(), classes=["ox"])
 
 
+def test_instances_never_merges_named_classes(tmp_path):
+    with pytest.raises(FewShotError, match="--instances reads one class, but there are dog, 猫"):
+        read(tmp_path, labelme(), instances=True)
+
+
 def test_a_brush_mask_that_cvat_calls_a_crowd_is_its_class(tmp_path):
     assert read(tmp_path, coco(segmentation=RUNS, iscrowd=1)) == EXPECTED
 
