@@ -89,7 +89,7 @@ class FewShotInferencer:
         self._ready.move_to(self.device)
         self.name, self.sources = self._ready.name, self._ready.sources
         self.model, self.pipeline = self._ready.model, self._ready.pipeline
-        if self.model.protocol().get("transductive"):
+        if not self.model.cacheable:
             raise FewShotError(
                 f"{self.name} is transductive: a query's label would depend on the other "
                 "queries. Add --cfg-options transductive=False"

@@ -1,0 +1,85 @@
+"""From examples to each class's support, for segmentors that encode each mask as a shot."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from mmfewshot_ext.errors import FewShotError, some_of
+from mmfewshot_ext.io.examples import Example, Examples
+from mmfewshot_ext.models.segmentors.base import FewShotSegmentor
+from mmfewshot_ext.structures import Encoded
+
+MAX_SHOTS = 160
+"""The most shots that are kept waiting to be merged. One can take more than a megabyte."""
+
+Pipeline = Callable[[dict], dict]
+
+
+@torch.no_grad()
+def encode_by_class(
+    model: FewShotSegmentor, pipeline: Pipeline, examples: Examples
+) -> dict[int, Encoded]:
+    """Every class's support, by label. Only one example's pixels are in memory at a time.
+
+    Where the classes have more than ``MAX_SHOTS`` shots between them, some classes wait for
+    another pass over the examples, unless the model fits all of its classes together.
+    """
+    supports: dict[int, Encoded] = {}
+    while pending := [label for label in examples.classes if label not in supports]:
+        supports |= model.merge_classes(_one_pass(model, pipeline, examples, pending))
+    return supports
+
+
+def _one_pass(
+    model: FewShotSegmentor, pipeline: Pipeline, examples: Examples, labels: list[int]
+) -> dict[int, list[Encoded]]:
+    """The shots of as many of these classes as fit in memory."""
+    can_wait = type(model).merge_classes is FewShotSegmentor.merge_classes
+    shots: dict[int, list[Encoded]] = {label: [] for label in labels}
+    seen = dict.fromkeys(labels, 0)  # a negative shot is shared, so only the others count
+    too_small: dict[int, list[tuple[str, str]]] = {label: [] for label in labels}
+    for example in examples:
+        found = _shots(model, pipeline, example, list(shots))
+        for label in shots:
+            if label not in found:
+                shots[label].append(found[None])
+            elif found[label]:
+                shots[label].append(found[label])
+                seen[label] += 1
+            else:
+                too_small[label].append((example.name, example.source))
+        while can_wait and len(shots) > 1 and sum(seen[label] for label in shots) > MAX_SHOTS:
+            shots.popitem()
+        del example, found  # before the next one is read
+    for label in shots:
+        name = examples.classes[label]
+        if not seen[label]:
+            masks = some_of(dict.fromkeys(source for _, source in too_small[label]), 3)
+            raise FewShotError(
+                f"The class {name} in {masks} is too small for the model to see: crop the image "
+                "closer to it, or leave it out of --classes"
+            )
+        for image, _ in too_small[label]:
+            examples.left_out.add(f"{name} is too small to use there", image)
+    return shots
+
+
+def _shots(
+    model: FewShotSegmentor, pipeline: Pipeline, example: Example, labels: list[int]
+) -> dict[int | None, Encoded]:
+    """One image's shots by label, and under ``None`` its shot for the classes that it lacks.
+
+    The shot of a class that is too small to see is empty: it is no negative either.
+    """
+    shown: list[int | None] = [label for label in labels if label in example.annotation.labels]
+    masks = {}
+    for label in shown + [None] * (len(shown) < len(labels)):
+        loaded = pipeline({"img": example.image, "gt_seg_map": example.annotation.mask(label)})
+        masks[label] = loaded["gt_seg_map"]
+    image = model.prepare([loaded["img"]])
+    batch = torch.from_numpy(np.stack(list(masks.values()))).to(image.device)
+    return {
+        label: shot if label is None or (mask.eq(1).any() and model.shows_class(shot)) else {}
+        for label, mask, shot in zip(masks, batch, model.encode_shots(image, batch), strict=True)
+    }
