@@ -1,6 +1,6 @@
 """Readers say which images show which class, and one sampler turns that into episodes."""
 
-from . import readers, transforms
+from . import authors_transforms, readers, transforms
 from .base_classes import BaseClassDataset
 from .classification import ClsEpisodeDataset
 from .episodes import EpisodeDataset
@@ -11,6 +11,7 @@ __all__ = [
     "ClsEpisodeDataset",
     "EpisodeDataset",
     "SegEpisodeDataset",
+    "authors_transforms",
     "readers",
     "transforms",
 ]

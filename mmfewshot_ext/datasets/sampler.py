@@ -1,10 +1,20 @@
 """Episodes from a table of which images show which class."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
+from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.structures import Episode, Item
 
 from .randomness import EPISODE, cycled, generator
+
+
+class Query(NamedTuple):
+    """An image as a query of a class, and its place among that class's members if it is one."""
+
+    class_id: int
+    image: str
+    place: int | None
 
 
 class EpisodeSampler:
@@ -13,27 +23,55 @@ class EpisodeSampler:
     Args:
         members: The images of each class. Each class has enough of them.
         num_shots: Supports for each class.
+        cycle: What the queries of :meth:`by_query` take turns through. With ``"images"``, an
+            image then gets one of its classes at random. With ``"classes"``, a class gets one of
+            its images. ``"pairs"`` are all the pairs of a class and one of its images.
+        only_queries: For each class, further images that may be its query but not its support.
+            An image is left out if it is not a member of any class.
+
+    Attributes:
+        places: For each image, the classes that it may be a query of.
     """
 
-    def __init__(self, members: Mapping[int, Sequence[str]], num_shots: int):
+    def __init__(
+        self,
+        members: Mapping[int, Sequence[str]],
+        num_shots: int,
+        cycle: str = "images",
+        only_queries: Mapping[int, Sequence[str]] | None = None,
+    ):
         self.members = members
         self.num_shots = num_shots
         self.class_ids = sorted(members)
-        places: dict[str, list[tuple[int, int]]] = {}
+        by_image: dict[str, list[Query]] = {}
         for class_id in self.class_ids:
             for place, image in enumerate(members[class_id]):
-                places.setdefault(image, []).append((class_id, place))
-        self.places = [places[image] for image in sorted(places)]
+                by_image.setdefault(image, []).append(Query(class_id, image, place))
+        for class_id, images in sorted((only_queries or {}).items()):
+            for image in by_image.keys() & images:
+                by_image[image].append(Query(class_id, image, None))
+        self.places = [by_image[image] for image in sorted(by_image)]
+        pairs = [query for queries in self.places for query in queries]
+        if cycle == "images":
+            self.turns = self.places
+        elif cycle == "pairs":
+            self.turns = [[query] for query in pairs]
+        elif cycle == "classes":
+            self.turns = [[q for q in pairs if q.class_id == c] for c in self.class_ids]
+        else:
+            raise FewShotError(f"cycle must be images, pairs or classes, not {cycle}")
 
     def by_query(self, seed: int, index: int) -> Episode:
-        """Queries cycle through the images; each gets one of its classes and other images of it."""
+        """The query whose turn it is, one of its classes, and other images of that class."""
         rng = generator(EPISODE, seed, index)
-        choices = self.places[cycled(seed, index, len(self.places))]
-        class_id, query = choices[rng.integers(len(choices))]
+        choices = self.turns[cycled(seed, index, len(self.turns))]
+        class_id, query, place = choices[rng.integers(len(choices))]
         images = self.members[class_id]
-        others = rng.choice(len(images) - 1, self.num_shots, replace=False)
-        supports = tuple(Item(class_id, images[other + (other >= query)]) for other in others)
-        return Episode(supports, (Item(class_id, images[query]),), seed)
+        others = rng.choice(len(images) - (place is not None), self.num_shots, replace=False)
+        if place is not None:
+            others += others >= place
+        supports = tuple(Item(class_id, images[other]) for other in others)
+        return Episode(supports, (Item(class_id, query),), seed)
 
     def by_classes(self, seed: int, index: int, num_ways: int, num_queries: int) -> Episode:
         """Random classes, with random supports and queries of each."""

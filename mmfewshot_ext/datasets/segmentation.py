@@ -19,6 +19,7 @@ from .image_store import ImageStore
 from .pipeline import pad_to_largest
 from .randomness import CONTROL, generator
 from .readers import SegReader
+from .sampler import EpisodeSampler
 
 
 def to_boxes(mask: np.ndarray) -> np.ndarray:
@@ -46,6 +47,14 @@ class SegEpisodeDataset(EpisodeDataset):
         with_base_labels: Also load a query's ``base_labels``, for generalized segmentation.
         images: The list of images, ``"train"`` or ``"val"``, if not the split's own. Testing
             on the ``"train"`` list is the way to tune without seeing the benchmark's images.
+        min_grid_points: The class must also cover this many points of a grid with a point on
+            every 32nd row and column. HSNet's lists for PASCAL-5i ask for 3.
+        cycle: What the queries take turns through: ``"images"``, or as in HSNet's code
+            ``"pairs"`` of an image and a class, or ``"classes"``.
+        small_queries: If an image serves one class, let it be a query of any class that it
+            shows, however little. PFENet's and BAM's code does this.
+        score_at_input_size: Score a query at the size that the pipeline gives it, as HSNet's
+            code does, and not at its own.
         **options: See :class:`EpisodeDataset`.
     """
 
@@ -59,6 +68,10 @@ class SegEpisodeDataset(EpisodeDataset):
         box_supports: bool = False,
         with_base_labels: bool = False,
         images: str | None = None,
+        min_grid_points: int = 0,
+        cycle: str = "images",
+        small_queries: bool = False,
+        score_at_input_size: bool = False,
         **options: Any,
     ):
         self.min_pixels = min_pixels
@@ -66,8 +79,20 @@ class SegEpisodeDataset(EpisodeDataset):
         self.box_supports = box_supports
         self.with_base_labels = with_base_labels
         self.images = images or ("train" if options["split"] == "train" else "val")
+        self.min_grid_points = min_grid_points
+        self.cycle = cycle
+        self.small_queries = small_queries
+        self.score_at_input_size = score_at_input_size
+        if with_base_labels and score_at_input_size:
+            raise FewShotError("with_base_labels cannot be combined with score_at_input_size")
         super().__init__(**options)
-        items = [Item(c, image) for c, images in self.sampler.members.items() for image in images]
+        members = self.sampler.members
+        small: dict[int, list[str]] = {}
+        for class_id in members if small_queries else ():
+            showing = {image for image, areas in self.areas.items() if class_id in areas}
+            small[class_id] = sorted(showing.difference(members[class_id]))
+        self.sampler = EpisodeSampler(members, self.num_shots, cycle, small)
+        items = [Item(c, i) for part in (members, small) for c in part for i in part[c]]
         self.store = ImageStore(items, functools.partial(_decode, self.reader), self.store_bytes)
 
     def index(self) -> tuple[Mapping[int, str], Mapping[int, Sequence[str]]]:
@@ -80,6 +105,9 @@ class SegEpisodeDataset(EpisodeDataset):
         for image, areas in self.areas.items():
             shown = [c for c in areas if c in members] if banned.isdisjoint(areas) else []
             served = [class_id for class_id in shown if areas[class_id] >= self.min_pixels]
+            if served and self.min_grid_points:
+                points = self.reader.labels(image)[::32, ::32]
+                served = [c for c in served if (points == c).sum() >= self.min_grid_points]
             self.too_small += bool(shown and not served)
             for class_id in served:
                 members[class_id].append(image)
@@ -93,9 +121,15 @@ class SegEpisodeDataset(EpisodeDataset):
         return self.sampler.by_query(seed, index)
 
     def load(self, item: Item, as_support: bool) -> dict[str, Any]:
-        """A support has ``gt_seg_map`` at the input's size, a query ``truth`` at its own."""
+        """A support has ``gt_seg_map`` at the input's size, a query ``truth`` as it is scored."""
         if as_support:
             return self._transformed(item, self.box_supports)
+        if self.score_at_input_size:
+            loaded = self._transformed(item, False)
+            loaded.pop("canvas_shape", None)
+            height, width = loaded["ori_shape"] = loaded["img_shape"]
+            truth = loaded.pop("gt_seg_map")[:height, :width]
+            return dict(loaded, truth=truth)
         image, truth = self.reader.read(item.image, item.class_id)
         loaded = self.pipeline({"img": image})
         if self.with_base_labels:
@@ -170,9 +204,20 @@ class SegEpisodeDataset(EpisodeDataset):
             "trained_min_pixels": self.min_pixels,
             "drop_novel_images": self.drop_novel_images,
             "trained_box_supports": self.box_supports,
+            **{f"trained_{name}": value for name, value in self._authors_rules().items()},
         }
+
+    def _authors_rules(self) -> dict[str, Any]:
+        """The rules that follow some authors' code, where they are in use."""
+        rules: dict[str, Any] = {} if self.cycle == "images" else {"cycle": self.cycle}
+        for name in ("min_grid_points", "small_queries", "score_at_input_size"):
+            if value := getattr(self, name):
+                rules[name] = value
+        for step in self.pipeline.steps:
+            rules |= getattr(step, "protocol", {})
+        return rules
 
     def protocol(self) -> dict[str, Any]:
         names = "images", "min_pixels", "box_supports"
         dropped = {"images_under_min_pixels": self.too_small}
-        return {name: getattr(self, name) for name in names} | dropped
+        return {name: getattr(self, name) for name in names} | dropped | self._authors_rules()

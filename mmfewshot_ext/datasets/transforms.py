@@ -38,7 +38,7 @@ class Letterbox(BaseTransform):
     def transform(self, results: dict) -> dict:
         shape = results["ori_shape"] = results["img"].shape[:2]
         if self.enlarge or max(shape) > self.size:
-            steps = (side * self.size // max(shape) // self.multiple for side in shape)
+            steps = (self._scaled(side, max(shape)) // self.multiple for side in shape)
             shape = tuple(max(step, 1) * self.multiple for step in steps)
         results.update(img_shape=shape, pad_shape=(self.size, self.size))
         results["img_padding_size"] = 0, self.size - shape[1], 0, self.size - shape[0]
@@ -47,6 +47,9 @@ class Letterbox(BaseTransform):
             mask = cv2.resize(results["gt_seg_map"], shape[::-1], interpolation=cv2.INTER_NEAREST)
             results["gt_seg_map"] = _pad(mask, self.size, IGNORE)
         return results
+
+    def _scaled(self, side: int, longer: int) -> int:
+        return side * self.size // longer
 
 
 @TRANSFORMS.register_module()

@@ -1,0 +1,75 @@
+"""Transforms that repeat PFENet's and HSNet's own code exactly, for their released weights."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from mmcv.transforms import BaseTransform
+from PIL import Image
+
+from mmfewshot_ext.registry import TRANSFORMS
+from mmfewshot_ext.structures import IGNORE
+
+from .transforms import Letterbox
+
+
+@TRANSFORMS.register_module()
+class PFENetLetterbox(Letterbox):
+    """PFENet's test input: a :class:`Letterbox` that also enlarges, and gives ``float32`` pixels.
+
+    It adds a ``canvas_shape``, so the prediction is resized with its padding to a square on the
+    original's longer side, and cropped afterwards. That shifts it by up to 2 % of the image.
+
+    Args:
+        size: The side of the square.
+    """
+
+    protocol: ClassVar[dict[str, Any]] = {"resized_with_padding": True}
+
+    def __init__(self, size: int):
+        super().__init__(size, enlarge=True)
+
+    def transform(self, results: dict) -> dict:
+        results["canvas_shape"] = (max(results["img"].shape[:2]),) * 2
+        return super().transform(dict(results, img=results["img"].astype(np.float32)))
+
+    def _scaled(self, side: int, longer: int) -> int:
+        """The ratio is a float, so a side that should be a multiple of 8 can fall just short."""
+        return self.size if side == longer else int(side * (self.size / longer))
+
+
+@TRANSFORMS.register_module()
+class HSNetStretch(BaseTransform):
+    """HSNet's input: a square, by Pillow's bilinear filter and PyTorch's ``nearest`` for masks.
+
+    Args:
+        size: The side of the square.
+    """
+
+    deterministic = True
+
+    def __init__(self, size: int):
+        self.shape = size, size
+
+    def transform(self, results: dict) -> dict:
+        image = results["img"]
+        results.update(ori_shape=image.shape[:2], img_shape=self.shape, pad_shape=self.shape)
+        results["img"] = np.array(
+            Image.fromarray(image).resize(self.shape, Image.Resampling.BILINEAR)
+        )
+        if "gt_seg_map" in results:
+            mask = torch.tensor(np.ascontiguousarray(results["gt_seg_map"]))
+            results["gt_seg_map"] = F.interpolate(mask[None, None], self.shape)[0, 0].numpy()
+        return results
+
+
+@TRANSFORMS.register_module()
+class IgnoredAsBackground(BaseTransform):
+    """Turn the label 255 into 0, so that the loss counts it as background, as HSNet's does."""
+
+    deterministic = True
+
+    def transform(self, results: dict) -> dict:
+        mask = results["gt_seg_map"]
+        return dict(results, gt_seg_map=mask * (mask != IGNORE))
