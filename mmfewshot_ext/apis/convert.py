@@ -2,27 +2,34 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import torch
+from mmengine.registry import DefaultScope
 from torch import Tensor
 
 from mmfewshot_ext.datasets.readers import Coco20i, Pascal5i
 from mmfewshot_ext.engine.catalog import load_config
-from mmfewshot_ext.engine.checkpoint import read_tensors, write_checkpoint
-from mmfewshot_ext.engine.weights import weight_options
+from mmfewshot_ext.engine.checkpoint import read_checkpoint, read_tensors, write_checkpoint
+from mmfewshot_ext.engine.settings import build_reader, model_config
+from mmfewshot_ext.engine.weights import load_state, weight_options
 from mmfewshot_ext.errors import FewShotError
-from mmfewshot_ext.io.files import PathLike
+from mmfewshot_ext.io.files import PathLike, check_replaceable
 from mmfewshot_ext.io.inputs import check_outputs
 from mmfewshot_ext.models.heads import BaseLearnerHead
+from mmfewshot_ext.registry import MODELS, SCOPE
 from mmfewshot_ext.structures import Provenance
 
 Rules = Sequence[tuple[str, str]]
 
 BACKBONE: Rules = [(r"layer0\.", "backbone.stem."), (r"(layer[1-4]\.)", r"backbone.\1")]
-META_LEARNER: Rules = [
+PROTOTYPE_DECODER: Rules = [
     (r"down_query\.", "meta_decoder.reduce_query."),
     (r"down_supp\.", "meta_decoder.reduce_support."),
     (r"init_merge\.", "meta_decoder.merge."),
+]
+META_LEARNER: Rules = [
+    *PROTOTYPE_DECODER,
     (r"ASPP_meta\.layer6_", "meta_decoder.aspp."),
     (r"res1_meta\.", "meta_decoder.fuse."),
     (r"res2_meta\.", "meta_decoder.residual."),
@@ -30,6 +37,39 @@ META_LEARNER: Rules = [
     (r"gram_merge\.weight", "ensemble.g"),
     (r"cls_merge\.weight", "ensemble.c"),
     (r"kshot_rw\.(\d)", r"ensemble.shot_net.\1"),
+]
+PFENET: Rules = [
+    *BACKBONE,
+    *PROTOTYPE_DECODER,
+    (r"alpha_conv\.", "meta_decoder.pass_down."),
+    (r"beta_conv\.", "meta_decoder.refine."),
+    (r"inner_cls\.", "meta_decoder.aux_classifiers."),
+    (r"res1\.", "meta_decoder.fuse."),
+    (r"res2\.", "meta_decoder.residual."),
+    (r"cls\.", "meta_decoder.classifier."),
+]
+HSNET_BLOCKS = {
+    "layer2": "squeeze.0",
+    "layer3": "squeeze.1",
+    "layer4": "squeeze.2",
+    "layer4to3": "mix.0",
+    "layer3to2": "mix.1",
+}
+HSNET: Rules = [
+    (r"backbone\.", "backbone.net."),
+    *(
+        (rf"hpn_learner\.encoder_{theirs}\.{layer}", f"{ours}.{unit}.{part}")
+        for theirs, ours in HSNET_BLOCKS.items()
+        for unit in range(3)
+        for layer, part in (
+            (rf"{3 * unit}\.conv1\.", "query_conv."),
+            (rf"{3 * unit}\.conv2\.", "support_conv."),
+            (rf"{3 * unit + 1}\.", "norm."),
+        )
+    ),
+    (r"hpn_learner\.decoder1\.", "decoder."),
+    (r"hpn_learner\.decoder2\.0\.", "decoder.5."),
+    (r"hpn_learner\.decoder2\.2\.", "decoder.7."),
 ]
 
 
@@ -45,11 +85,13 @@ def _psp_rules(pools: str, head: str, target: str) -> Rules:
 
 def _renamed(path: PathLike, out: PathLike, rules: Rules, kind: str) -> dict[str, Tensor]:
     check_outputs([out], [path])
+    check_replaceable(out, "a checkpoint of this package", read_checkpoint)
     contents = read_tensors(path)
     state = {}
     for key, value in contents.get("state_dict", contents).items():
         key = str(key).removeprefix("module.")
-        if key.startswith("encoder."):  # stage 1 files repeat the backbone
+        # BAM's stage 1 files repeat the backbone, and HSNet's keep ImageNet's unused classifier.
+        if key.startswith(("encoder.", "backbone.fc.")):
             continue
         rule = next((rule for rule in rules if re.match(rule[0], key)), None)
         if rule is None:
@@ -90,6 +132,44 @@ def convert_bam(source: PathLike, out: PathLike, fold: int, stage_1: bool = Fals
     names = reader.names(reader.base_ids)
     provenance = Provenance(reader.name, fold, names, num_shots, rules_used)
     write_checkpoint(out, {"state_dict": state}, provenance)
+
+
+def convert_baseline(
+    method: str, source: PathLike, out: PathLike, fold: int, dataset: str = "pascal-5i"
+) -> str:
+    """Convert a ResNet-50 model of Jia-Research-Lab/PFENet or of juhongm999/hsnet.
+
+    Args:
+        method: ``"pfenet"`` or ``"hsnet"``.
+        source: The authors' file.
+        out: The checkpoint to write.
+        fold: The fold that it was trained on. The file does not say.
+        dataset: ``"pascal-5i"`` or ``"coco-20i"``. The file does not say this either.
+
+    Returns:
+        The name of the config that tests the checkpoint as its authors do.
+    """
+    name, rules = {"pfenet": ("PFENet", PFENET), "hsnet": ("HSNet", HSNET)}[method]
+    config = f"{method}_r50-released_{dataset}"
+    cfg = load_config(config, {"fold": fold})
+    reader: Any = build_reader(cfg, testing=False)
+    kind = f"{name} on ResNet-50"
+    state = _renamed(source, out, rules, kind)
+    with DefaultScope.overwrite_default_scope(SCOPE):
+        model = MODELS.build(model_config(cfg))
+    try:
+        load_state(model, state, source)
+    except FewShotError as error:
+        raise FewShotError(
+            f"{source} is not {kind}: {str(error).rpartition('model: ')[2]}"
+        ) from error
+    details = {"trained_min_pixels": cfg.min_pixels, "drop_novel_images": False}
+    if points := cfg.test_dataloader.dataset.get("min_grid_points"):
+        details["trained_min_grid_points"] = points
+    names = reader.names(reader.base_ids)
+    provenance = Provenance(reader.name, fold, names, 1, details, weight_options(cfg))
+    write_checkpoint(out, {"state_dict": model.state_dict()}, provenance)
+    return config
 
 
 def convert_relation_net(encoder: PathLike, head: PathLike, out: PathLike) -> None:

@@ -11,9 +11,10 @@ from mmfewshot_ext.models.options import Role
 from mmfewshot_ext.registry import MODELS
 
 
-def _conv_relu(
+def conv_relu(
     before: int, after: int, kernel: int = 1, dilation: int = 1, bias: bool = False
 ) -> nn.Sequential:
+    """A convolution that keeps the size, from ``before`` to ``after`` channels, and a ReLU."""
     padding = dilation * (kernel // 2)
     conv = nn.Conv2d(before, after, kernel, padding=padding, dilation=dilation, bias=bias)
     return nn.Sequential(conv, nn.ReLU(inplace=True))
@@ -43,20 +44,20 @@ class MetaDecoder(BaseModule):
         init_cfg: dict | None = None,
     ):
         super().__init__(init_cfg)
-        self.reduce_query = _conv_relu(in_channels, channels)
-        self.reduce_support = _conv_relu(in_channels, channels)
+        self.reduce_query = conv_relu(in_channels, channels)
+        self.reduce_support = conv_relu(in_channels, channels)
         self.query_dropout = nn.Dropout2d(feature_dropout)
         self.prototype_dropout = nn.Dropout(feature_dropout)
-        self.merge = _conv_relu(2 * channels + 1, channels)
+        self.merge = conv_relu(2 * channels + 1, channels)
         self.aspp = nn.ModuleList(
-            [_conv_relu(channels, channels, bias=True) for _ in ("pooled", "plain")]
-            + [_conv_relu(channels, channels, 3, dilation, bias=True) for dilation in dilations]
+            [conv_relu(channels, channels, bias=True) for _ in ("pooled", "plain")]
+            + [conv_relu(channels, channels, 3, dilation, bias=True) for dilation in dilations]
         )
         for branch in self.aspp:
             nn.init.kaiming_normal_(branch.get_parameter("0.weight"))
-        self.fuse = _conv_relu(len(self.aspp) * channels, channels)
-        self.residual = _conv_relu(channels, channels, 3) + _conv_relu(channels, channels, 3)
-        self.classifier = _conv_relu(channels, channels, 3).extend(
+        self.fuse = conv_relu(len(self.aspp) * channels, channels)
+        self.residual = conv_relu(channels, channels, 3) + conv_relu(channels, channels, 3)
+        self.classifier = conv_relu(channels, channels, 3).extend(
             [nn.Dropout2d(classifier_dropout), nn.Conv2d(channels, 2, 1)]
         )
 
@@ -73,12 +74,12 @@ class MetaDecoder(BaseModule):
         """
         prototype = (self.prototype_dropout(prototypes) * weights[..., None]).sum(1)
         tiled = prototype[..., None, None].expand_as(features)
-        x = self.merge(_cat([self.query_dropout(features), tiled, prior]))
+        x = self.merge(join_channels([self.query_dropout(features), tiled, prior]))
         pooled = self.aspp[0](x.mean((2, 3), keepdim=True)).expand_as(x)
-        x = self.fuse(_cat([pooled, *(branch(x) for branch in self.aspp[1:])]))
+        x = self.fuse(join_channels([pooled, *(branch(x) for branch in self.aspp[1:])]))
         return self.classifier(x + self.residual(x))
 
 
-def _cat(maps: Sequence[Tensor]) -> Tensor:
+def join_channels(maps: Sequence[Tensor]) -> Tensor:
     """Join along the channels, channels-last in memory whatever the parts' layouts are."""
     return torch.cat([part.movedim(1, -1) for part in maps], dim=-1).movedim(-1, 1)

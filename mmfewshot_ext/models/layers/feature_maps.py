@@ -61,12 +61,15 @@ class FeatureMaps(Sequence[Tensor]):
         reach = _reach(last) if x.device.type == "cpu" else None
         if reach is None:
             top = last(x * weights.to(x.dtype))
-            weights = resize(masks, top.shape[2:])
-        else:  # only cells inside the masks are wanted, and they see no further than this
-            rows, columns = _box(weights, reach)
-            weights = weights[..., rows, columns]
-            top = last(x[..., rows, columns] * weights.to(x.dtype))
-        return list(zip(top, weights[:, 0], strict=True))
+            return list(zip(top, resize(masks, top.shape[2:])[:, 0], strict=True))
+        results = []
+        for own, mask in zip(x.expand(len(masks), -1, -1, -1), weights[:, 0], strict=True):
+            # Only cells inside the mask are wanted, and they see no further than the reach.
+            rows, columns = _box(mask, reach)
+            mask = mask[rows, columns]
+            masked = own[None, :, rows, columns] * mask.to(x.dtype)
+            results.append((last(masked.contiguous(memory_format=torch.channels_last))[0], mask))
+        return results
 
 
 def _reach(stage: Any) -> int | None:
@@ -82,9 +85,9 @@ def _reach(stage: Any) -> int | None:
     return reach
 
 
-def _box(masks: Tensor, margin: int) -> tuple[slice, slice]:
-    """The rows and columns around all of N x 1 x h x w masks."""
-    cells = masks.amax((0, 1)).nonzero()
+def _box(mask: Tensor, margin: int) -> tuple[slice, slice]:
+    """The rows and columns around the marked cells of an h x w mask."""
+    cells = mask.nonzero()
     if not len(cells):
         return slice(1), slice(1)
     (top, left), (bottom, right) = (cells.amin(0) - margin).tolist(), cells.amax(0).tolist()

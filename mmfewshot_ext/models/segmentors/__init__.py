@@ -2,12 +2,16 @@ from .base import FewShotSegmentor
 from .base_and_meta import BaseAndMetaSegmentor
 from .dense_matching import DenseMatchingSegmentor
 from .frozen_backbone import FrozenBackboneSegmentor
+from .hsnet import HSNet
 from .meta_learner import MetaLearner
+from .pfenet import PFENetDecoder
 
 __all__ = [
     "BaseAndMetaSegmentor",
     "DenseMatchingSegmentor",
     "FewShotSegmentor",
     "FrozenBackboneSegmentor",
+    "HSNet",
     "MetaLearner",
+    "PFENetDecoder",
 ]

@@ -10,6 +10,7 @@ from typing_extensions import Self
 
 from mmfewshot_ext.models.layers.feature_maps import FeatureMaps
 from mmfewshot_ext.models.layers.resize import resize
+from mmfewshot_ext.models.options import Role
 from mmfewshot_ext.registry import MODELS
 from mmfewshot_ext.structures import IGNORE, Encoded
 
@@ -24,20 +25,30 @@ class FrozenBackboneSegmentor(FewShotSegmentor):
     Args:
         backbone: Config of a backbone that returns a tuple of feature maps.
         loss_decode: Config of the loss on logits. The default is cross-entropy.
+        batch_statistics: In training, let the backbone's BatchNorm use each batch's statistics
+            and update its running ones, as PFENet's authors do. Its weights stay frozen.
         **options: See :class:`FewShotSegmentor`.
     """
 
     stage_1_parts: ClassVar = {"backbone": "backbone"}
+    option_roles: ClassVar = {"batch_statistics": Role.TRAINING}
 
-    def __init__(self, backbone: dict, loss_decode: dict | None = None, **options: Any):
+    def __init__(
+        self,
+        backbone: dict,
+        loss_decode: dict | None = None,
+        batch_statistics: bool = False,
+        **options: Any,
+    ):
         super().__init__(**options)
+        self.batch_statistics = batch_statistics
         self.backbone = MODELS.build(backbone).requires_grad_(False)
         self.backbone.eval()
         self.loss_decode = MODELS.build(loss_decode or dict(type="mmfewshot_ext.MaskCrossEntropy"))
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        self.backbone.eval()
+        self.backbone.train(mode and self.batch_statistics)
         return self
 
     def maps(self, images: Tensor) -> FeatureMaps:
@@ -63,11 +74,15 @@ class FrozenBackboneSegmentor(FewShotSegmentor):
         return shots if self.training else [s for s in shots if self.shows_class(s)] or shots
 
     def loss(self, **batch: Tensor) -> dict[str, Tensor]:
-        """Each of the B episodes has K shots and one query."""
-        masks = batch["support_labels"]
-        shots = self.encode_shots(batch["support_images"].flatten(0, 1), masks.flatten(0, 1))
-        supports = [self.merge_shots(each) for each in by_episode(shots, masks.shape[1])]
-        outputs = self.compare(supports, self.encode_query(batch["query_images"].flatten(0, 1)))
+        """Each of the B episodes has K shots and one query.
+
+        The queries pass the backbone as one batch, and then each shot as another. With
+        ``batch_statistics`` this grouping changes the result.
+        """
+        query = self.encode_query(batch["query_images"].flatten(0, 1))
+        images, masks = batch["support_images"].unbind(1), batch["support_labels"].unbind(1)
+        episodes = zip(*map(self.encode_shots, images, masks), strict=True)
+        outputs = self.compare([self.merge_shots(shots) for shots in episodes], query)
         return self.losses(outputs, batch["query_labels"].flatten(0, 1))
 
     def losses(self, outputs: Encoded, truth: Tensor) -> dict[str, Tensor]:
