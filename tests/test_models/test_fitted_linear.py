@@ -100,6 +100,11 @@ def test_identical_examples_give_even_scores():
     close(scores_of(examples, labels, examples), torch.full((4, 2), 0.5), rtol=0, atol=1e-3)
 
 
+def test_a_single_example_is_certain():
+    labels = labels_of([1])  # export tries a support of this size
+    assert scores_of(features_of(labels, 1), labels, features_of(labels, 2)).tolist() == [[1]]
+
+
 def test_another_backbone_is_refused():
     with pytest.raises(FewShotError, match="ViTStatistics, but the backbone gives 2 x 64"):
         HEAD.fit(torch.ones(2, 64), torch.arange(2), 2)

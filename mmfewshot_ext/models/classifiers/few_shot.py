@@ -15,9 +15,9 @@ from mmfewshot_ext.registry import MODELS
 from mmfewshot_ext.structures import Encoded, Episode, stack, unbind
 
 
-def content_order(features: Tensor) -> Tensor:
-    """An order of N x ... features that depends on their values, and not on their given order."""
-    return features.detach().flatten(1).float().sum(1).argsort(stable=True)
+def content_key(features: Tensor) -> Tensor:
+    """A number for each of N x ... features, by which to sort them whatever order they came in."""
+    return features.detach().flatten(1).float().sum(1)
 
 
 @MODELS.register_module()
@@ -87,7 +87,7 @@ class FewShotClassifier(FewShotModel):
     def _fit(self, features: Tensor, labels: Tensor, num_classes: int) -> Encoded:
         labels = labels.to(features.device)
         if hasattr(self.head, "fit"):
-            order = content_order(features)
+            order = content_key(features).argsort(stable=True)
             return self.head.fit(features[order].movedim(-1, 1), labels[order], num_classes)
         members = torch.arange(num_classes, device=labels.device)[:, None].eq(labels)
         members = members.to(features.dtype)

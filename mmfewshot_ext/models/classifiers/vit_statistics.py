@@ -21,12 +21,15 @@ class ViTStatistics(TimmNetwork):
     Args:
         model_name: timm's name with its weights' tag.
         img_size: The usual side of the input. Others work too, a little more slowly.
-        out_indices: The blocks to describe, counted from 0.
+        depths: The blocks to describe, as shares of the network's depth: 1 is the last block.
     """
 
-    def __init__(self, model_name: str, img_size: int, out_indices: Sequence[int], **options: Any):
+    def __init__(self, model_name: str, img_size: int, depths: Sequence[float], **options: Any):
         super().__init__(model_name, img_size=img_size, dynamic_img_size=True, **options)
-        self.out_indices = list(out_indices)
+        if not depths or not all(0 < share <= 1 for share in depths):
+            raise ValueError(f"depths must be above 0 and at most 1, not {depths}")
+        count = len(self.net.blocks)
+        self.out_indices = sorted({max(round(share * count) - 1, 0) for share in depths})
 
     def forward(self, images: Tensor) -> tuple[Tensor]:
         blocks = fast_copy(self.net).forward_intermediates(

@@ -84,7 +84,7 @@ class FittedLinearHead(BaseModule):
         factors[-1, :2] = parts.new_tensor(TOKEN_WEIGHTS)[:, None]
         vectors = _chosen(parts, factors)
         # The more alike the examples are, the harder the task, and the less sure the scores.
-        scale = self.cosine_scale * vectors.var(0).sum()
+        scale = self.cosine_scale * vectors.var(0, correction=min(len(vectors) - 1, 1)).sum()
         return _for_all_parts(cosine_rule(vectors, members), factors, scale.reshape(1))
 
     def _ridge(self, parts: Tensor, members: Tensor, first_block: int) -> Rule:

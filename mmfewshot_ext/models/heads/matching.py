@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mmfewshot_ext.compat import is_compiling
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.registry import MODELS
 from mmfewshot_ext.structures import Encoded
@@ -48,6 +49,8 @@ class MatchingHead(VectorHead):
 
     def forward(self, support: Encoded, queries: Tensor) -> Tensor:
         """Log-probabilities, Q x W."""
+        if self.steps is None and is_compiling():  # a graph would fix the number of examples
+            raise FewShotError("To export or compile Matching Networks, set model.head.steps=N")
         examples, queries = support["examples"], self.vectors(queries)
         hidden, cell = queries, torch.zeros_like(queries)
         for _ in range(len(examples) if self.steps is None else self.steps):
