@@ -17,6 +17,7 @@ TINY_VIT = ["model.backbone.pretrained=False", "model.backbone.depth=1"]
 OUTPUTS = {
     "README.md": ["results/a.png", "results.csv"],
     "docs/your-images.md": ["results/vis/a.jpg", "results.csv", "cats.safetensors"],
+    "docs/classify.md": ["scored.csv", "sorted/*/a.jpg", "later.csv"],
     "docs/training.md": ["metrics.json", "work_dirs/cross_validate/table.tex", "onnx/match.onnx"],
     "docs/datasets.md": ["work_dirs/own_segmentation/*/results.json"],
     "docs/extending.md": ["work_dirs/own_head_and_reader/*/results.json"],
@@ -42,6 +43,7 @@ def workspace(tmp_path, monkeypatch):
             save(labels, tmp_path / f"data/parts/ann_dir/{images}/{name}.png")
     for folder in ("photos", "examples", "classes/cat", "classes/dog"):
         save(image, tmp_path / folder / "a.jpg")
+    save(image[::-1], tmp_path / "known/cat/b.jpg")
     save(labels > 0, tmp_path / "masks/a.png")
     shape = dict(label="cat", shape_type="rectangle", points=[[9, 9], [50, 50]])
     size = dict(imageHeight=97, imageWidth=97)

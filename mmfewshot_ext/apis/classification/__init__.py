@@ -1,0 +1,1 @@
+"""The parts of ``classify`` around the model: checking, scoring, refusing and sorting."""

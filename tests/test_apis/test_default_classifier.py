@@ -1,0 +1,79 @@
+"""The default classifier with DINOv2-S's real weights, on made-up textures and one photo."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+import pytest
+from colour_models import save
+from huggingface_hub import hf_hub_download
+from scipy.ndimage import gaussian_filter
+from skimage.data import astronaut
+from support import command
+
+from mmfewshot_ext.apis import FewShotClsInferencer, Support
+from mmfewshot_ext.errors import FewShotError
+
+GRAINS = {"fine": (1, 1), "coarse": (2, 2), "streaked": (1, 3)}
+
+
+def texture(name, seed):
+    """Noise of the class's grain, in a tint and a contrast that say nothing about the class."""
+    rng = np.random.default_rng([seed, *GRAINS[name]])
+    noise = gaussian_filter(rng.standard_normal((96, 96)), GRAINS[name])[..., None]
+    pixels = rng.uniform(70, 180, 3) + rng.uniform(15, 40) * noise / noise.std()
+    return pixels.clip(0, 255).astype(np.uint8)
+
+
+@pytest.fixture(scope="module")
+def classify():
+    try:
+        return FewShotClsInferencer()
+    except FewShotError as error:
+        if "Cannot download" not in str(error):
+            raise
+        pytest.skip("needs the weights of DINOv2-S")
+
+
+@pytest.fixture(scope="module")
+def support(classify):
+    images = [texture(name, seed) for name in GRAINS for seed in range(3)]
+    return classify.encode_support(images, [name for name in GRAINS for _ in range(3)])
+
+
+def test_tells_textures_apart_and_gives_a_stranger_no_class(classify, support):
+    queries = [texture(name, seed) for seed in (10, 11) for name in GRAINS]
+    result = classify([*queries, astronaut()[..., ::-1].copy()], support, allow_none=True)
+    assert [each["pred_class"] for each in result["predictions"]] == [*GRAINS, *GRAINS, None]
+    assert result["check"]["accuracy"] > 85
+
+
+@pytest.mark.parametrize("model", [FewShotClsInferencer.default_model, "dinov2-s_mini-imagenet"])
+def test_one_example_of_each_class_from_local_weights(classify, model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    weights = hf_hub_download(f"timm/{classify.model.backbone.model_name}", "model.safetensors")
+    for name in "fine", "streaked":
+        save(f"classes/{name}/a.png", texture(name, 0))
+    save("truth/streaked/a.png", texture("streaked", 1))
+    save("truth/people/a.png", astronaut())
+    first = f"--support classes --save-support saved --model {model}"
+    then = "--support saved --truth truth --allow-none --top-k 2 --sort-into sorted --out a.csv"
+    for line in first, then:
+        assert command("classify", *line.split(), "--weights", weights) == 0
+    photo, streaked = csv.DictReader(Path("a.csv").read_text().splitlines())
+    assert [photo[key] for key in ("class", "score", "class_2", "truth")] == [
+        "",
+        "",
+        "",
+        "no class",
+    ]
+    assert [streaked[key] for key in ("class", "class_2")] == ["streaked", "fine"]
+    assert float(streaked["similarity"]) > float(photo["similarity"])
+    assert Path("sorted/no class/people/a.png").exists()
+
+
+def test_a_support_from_before_allow_none_says_what_to_do(classify, support):
+    fitted = {key: support.shared[key] for key in ("weight", "bias")}
+    old = Support(support.classes, {}, support.model, support.fingerprint, shared=fitted)
+    with pytest.raises(FewShotError, match="encode the examples again"):
+        classify(texture("fine", 0), old, allow_none=True)
