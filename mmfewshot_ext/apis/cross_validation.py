@@ -88,7 +88,8 @@ class CrossValidation:
         checkpoint, weights = [], self._weights(cfg.get("load_from") or shipped_weights(cfg))
         if cfg.get("train_dataloader"):
             training = {**options, "num_shots": self.train_shots or options["num_shots"]}
-            if cfg.get("base_config") and shared_parts(cfg) and not cfg.get("base_checkpoint"):
+            has_start = cfg.get("base_checkpoint") or cfg.get("load_from")
+            if cfg.get("base_config") and shared_parts(cfg) and not has_start:
                 training["base_checkpoint"] = str(self._stage_1(cfg, options))
             trained = self._train(config, load_config(config, training), training, [])
             checkpoint, weights = [str(trained)], trained.name

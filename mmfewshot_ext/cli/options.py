@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mmfewshot_ext.errors import FewShotError
@@ -56,11 +57,17 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run_config(args: argparse.Namespace, stage_1: bool = False) -> "Config":
     from mmfewshot_ext.engine.catalog import default_work_dir, load_config
+    from mmfewshot_ext.engine.checkpoint import latest_checkpoint
+    from mmfewshot_ext.engine.config_files import is_dumped_file
     from mmfewshot_ext.engine.stage_1 import load_stage_1
 
     os.environ.setdefault("LOCAL_RANK", str(args.local_rank))
     cfg = (load_stage_1 if stage_1 else load_config)(args.config, args.cfg_options)
     cfg.launcher = args.launcher
+    file = Path(cfg.filename)
+    chosen = stage_1 or "work_dir" in args.cfg_options
+    if not chosen and latest_checkpoint(file.parent) and is_dumped_file(file):
+        cfg.work_dir = str(file.parent)  # a run's own config, in a folder that may have been copied
     cfg.work_dir = args.work_dir or cfg.get("work_dir") or default_work_dir(cfg)
     return cfg
 

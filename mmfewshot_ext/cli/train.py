@@ -31,6 +31,7 @@ def run(args: argparse.Namespace) -> None:
     cfg = run_config(args, args.stage_1)
     if args.no_validate:
         cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = None
+        ((cfg.get("default_hooks") or {}).get("checkpoint") or {}).pop("save_best", None)
     if not cfg.get("train_dataloader"):
         raise FewShotError(f"{cfg.filename} has nothing to train: test it as it is")
     if args.amp and cfg.get("optim_wrapper"):

@@ -102,6 +102,9 @@ class ClsEpisodeDataset(EpisodeDataset):
         images = [image for each in members.values() for image in each]
         return content_digest(self.reader, images, members)
 
+    def training_rules(self) -> dict[str, Any]:
+        return {"trained_ways": self.num_ways, "trained_queries": self.num_queries}
+
     def stored_problem(self, episode: Episode) -> str | None:
         if len(episode.class_ids) < 2:
             return "it has only one class"

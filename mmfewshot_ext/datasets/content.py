@@ -19,11 +19,7 @@ def content_digest(reader: Any, image_ids: Sequence[str], about: object) -> str:
     does not name its files are decoded each time.
     """
     digest = hashlib.sha256(json.dumps([about, list(image_ids)]).encode())
-    files = list(
-        dict.fromkeys(
-            file for image in image_ids for file in getattr(reader, "files", lambda _: ())(image)
-        )
-    )
+    files = list(dict.fromkeys(file for image in image_ids for file in reader.files(image)))
     if files:
         digest.update(cached_index("content", files, lambda: _of_files(files)).encode())
     else:

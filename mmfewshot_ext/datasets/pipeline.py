@@ -57,15 +57,22 @@ class Pipeline:
         return []
 
     def __call__(self, results: dict[str, Any]) -> dict[str, Any]:
-        size = results["img"].shape[:2]
+        original = results["img"].shape[:2]
         fields = ["gt_seg_map"] if "gt_seg_map" in results else []
-        results = {"ori_shape": size, "img_shape": size, "seg_fields": fields, **results}
+        results = {"ori_shape": original, "seg_fields": fields, **results}
+        unpadded = np.array(original, float)
         for step in self.steps:
-            unpadded = results["img_shape"]
+            before = results["img_shape"] = results["img"].shape[:2]
             results = step(results)
-            if isinstance(step, Pad):  # which counts its padding as part of the image
-                results["img_shape"] = unpadded
+            # The size to which the step has brought its input, without any padding of its own
+            after = (
+                results["img"].shape[:2] if results["img_shape"] is before else results["img_shape"]
+            )
+            if not isinstance(step, Pad):  # which counts its padding as part of the image
+                unpadded *= np.divide(after[:2], before)
         results["img"] = np.atleast_3d(results["img"])
+        height, width = np.maximum(unpadded.round(), 1).astype(int).tolist()
+        results.update(ori_shape=original, img_shape=(height, width))
         results["pad_shape"] = results["img"].shape[:2]
         return results
 

@@ -16,9 +16,9 @@ from mmfewshot_ext.datasets.pipeline import DONE_ALREADY
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.registry import SCOPE, component_class, constructor_parameters
 
+from .key_checks import STAGES
 from .settings import TOOLBOXES
 
-STAGES = ("train", "val", "test")
 # The registry of what stands under a key. Under any other key of a model, it is MODELS.
 REGISTRIES = {
     "model": ours.MODELS,
@@ -65,6 +65,12 @@ def check_components(cfg: Config) -> None:
     if "constructor" not in wrapper:
         paramwise = wrapper.get("paramwise_cfg") or {}
         _check_names("optim_wrapper.paramwise_cfg", paramwise, PARAMWISE_KEYS)
+        for name, options in (paramwise.get("custom_keys") or {}).items():
+            path = f"optim_wrapper.paramwise_cfg.custom_keys.{name}"
+            _check_names(path, options, ("lr_mult", "decay_mult"))
+    # Other toolboxes' models hold all kinds of component, under keys that only they know.
+    if "reader" not in values and scope != SCOPE:
+        del values["model"]
     for key, value in values.items():
         if key.endswith("_dataloader") and key.partition("_")[0] in STAGES and value:
             dataset = value.get("dataset") or {}
@@ -115,7 +121,8 @@ def _check_component(path: str, config: Mapping, registry: Registry, scope: str)
     arguments = {key: value for key, value in config.items() if key not in BUILDERS_KEYS}
     own = inspect.signature(cls).parameters.values()
     if cls.__name__ in SILENT_CLASSES or all(each.kind is not each.VAR_KEYWORD for each in own):
-        _check_names(path, arguments, parameters)
+        given_by_the_runner = ("runner", "dataloader", "evaluator", "params")
+        _check_names(path, arguments, [key for key in parameters if key not in given_by_the_runner])
     strict = cls.__module__.startswith((SCOPE, "mmengine.hooks", "mmengine.runner"))
     for key, value in arguments.items():
         if key in parameters and (wanted := _other_kind(parameters[key], value, strict)):

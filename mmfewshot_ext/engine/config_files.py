@@ -1,10 +1,12 @@
 """What a merged config no longer shows: which file set a key, and in what order."""
 
 import ast
+import json
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import mmengine
+import yaml
 from mmengine.config import Config
 
 LENGTHS = ("max_epochs", "max_iters")
@@ -22,8 +24,21 @@ def source_files(cfg: Config) -> dict[Path, list[ast.stmt]]:
 def _statements(path: Path) -> list[ast.stmt]:
     if path.suffix == ".py":
         return ast.parse(path.read_bytes()).body
-    pairs = mmengine.load(str(path)).items()
-    return ast.parse("\n".join(f"{key} = {value!r}" for key, value in pairs)).body
+    # The same in Python, as far as the names and the order of the keys go.
+    text, references = path.read_text("utf-8"), r"\{\{\s*(_base_\.\w+)?[^{}]*\}\}"
+    values = yaml.safe_load(re.sub(references, "0", text.expandtabs(1)))
+    lines = [f"{k} = {json.dumps(v, default=str)}" for k, v in values.items() if k.isidentifier()]
+    return ast.parse("\n".join([*lines, *re.findall(references, text)])).body
+
+
+def is_dump(statements: Sequence[ast.stmt]) -> bool:
+    """Whether a tool wrote this file into a work folder, with all its bases merged into it."""
+    keys = names(statements, ast.Store)
+    return {"launcher", "work_dir"} <= keys and "_base_" not in keys
+
+
+def is_dumped_file(path: Path) -> bool:
+    return path.is_file() and is_dump(_statements(path))
 
 
 def names(statements: Sequence[ast.stmt], context: type[ast.expr_context]) -> set[str]:

@@ -6,8 +6,8 @@ from mmengine.dataset import DefaultSampler
 
 from mmfewshot_ext.registry import DATASETS, LOOPS
 
+from .any_runner import resolved_config
 from .loaders import make_loader
-from .provenance_hook import resolved_config
 from .scoring_loop import ScoringLoop
 
 

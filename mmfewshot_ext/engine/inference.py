@@ -79,7 +79,7 @@ class ReadyModel:
     @functools.cached_property
     def fingerprint(self) -> str:
         """Equal for models that encode a support alike, on any machine and device."""
-        options = options_with([Role.WEIGHTS, Role.ENCODING], self._config)
+        options = options_with([Role.WEIGHTS, Role.ENCODING], self._config, defaults=False)
         return self._digest({"model": options, "pipeline": self.steps})
 
     def has_fingerprint(self, fingerprint: str) -> bool:

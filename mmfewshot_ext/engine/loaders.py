@@ -26,10 +26,10 @@ def loader_config(loader: Mapping[str, Any], stage: str) -> dict[str, Any]:
         name = str(value.get("type")).rpartition(".")[2] if isinstance(value, Mapping) else None
         if key == "sampler":
             usual = name in ("DefaultSampler", "InfiniteSampler")
-            usual = usual and set(value) <= {"type", "_scope_", "shuffle"}
+            usual = usual and set(value) <= {"type", "_scope_", "shuffle", "round_up"}
             if usual and value.get("shuffle", True) == training:
                 continue
-            why = f"only DefaultSampler or InfiniteSampler with shuffle={training} fits"
+            why = f"it must be DefaultSampler or InfiniteSampler, with only shuffle={training}"
         elif key == "collate_fn":
             if name in ("default_collate", "pseudo_collate"):  # upstream's tools add these
                 continue

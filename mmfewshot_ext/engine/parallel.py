@@ -4,7 +4,13 @@ from typing import Any
 
 import torch
 from mmengine.dist import all_reduce, broadcast, get_world_size
+from mmengine.model import is_model_wrapper
 from torch import Tensor, nn
+
+
+def bare_model(runner: Any) -> Any:
+    """A runner's model without its wrapper for several processes."""
+    return runner.model.module if is_model_wrapper(runner.model) else runner.model
 
 
 class LossShare:

@@ -4,10 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mmengine.config import Config
 from mmengine.dist import barrier
 from mmengine.hooks import Hook
-from mmengine.model import is_model_wrapper
 
 from mmfewshot_ext.datasets import EpisodeDataset
 from mmfewshot_ext.errors import FewShotError
@@ -17,43 +15,18 @@ from mmfewshot_ext.structures import UNVERIFIED, Provenance
 
 from . import checkpoint as checkpoints
 from . import resuming, weights
-from .checked_config import checked_config
 from .checkpoint import Checkpoint
 from .checkpoint_hook import CheckpointHook
+from .parallel import bare_model
 from .settings import build_reader
 from .stage_1 import INITIALIZER, check_stage_1
 from .work_dir import make_room
-
-
-def bare_model(runner: Any) -> Any:
-    """A runner's model without its wrapper for several processes."""
-    return runner.model.module if is_model_wrapper(runner.model) else runner.model
 
 
 def start_of(runner: Any) -> str | Path | None:
     """The checkpoint that a training run resumes or starts from, if any."""
     last = checkpoints.latest_checkpoint(runner.work_dir) if runner.cfg.get("resume") else None
     return runner.cfg.get("load_from") or last
-
-
-def resolved_config(runner: Any) -> Config:
-    """For our loops, under any runner.
-
-    mmengine's own ``Runner``, which mmseg's ``test.py`` builds, has taken the config as it was
-    written. It is given the resolved model and this module's hook here.
-    """
-    if not any(isinstance(hook, ProvenanceHook) for hook in runner.hooks):
-        if "reader" not in runner.cfg:
-            raise FewShotError(
-                "This loop needs a runner made by from_cfg, of a config with a reader"
-            )
-        _, cfg = checked_config(runner.cfg)
-        if cfg.model != runner.cfg.model:
-            model = runner.build_model(cfg.model)
-            runner.model = runner.wrap_model(cfg.get("model_wrapper_cfg"), model)
-        runner.cfg, runner.optim_wrapper = cfg, cfg.get("optim_wrapper")
-        runner.register_hook(ProvenanceHook())
-    return runner.cfg
 
 
 @HOOKS.register_module()
@@ -127,11 +100,15 @@ class ProvenanceHook(Hook):
         barrier()  # every process has read what may now be moved
         if runner.rank == 0:
             name, old = Path(cfg.filename or "").name, saver.checkpoints(runner)
-            if aside := make_room(Path(runner.work_dir), old, run, name, resumed):
+            if aside := make_room(Path(runner.work_dir), old, run, name, resumed, runner.epoch):
                 runner.logger.warning(f"The earlier run in this folder is now in {aside}")
 
     def _start_from(self, runner: Any, start: str | Path, run: Provenance) -> dict[str, Any]:
         """Load ``load_from``. Returns what must stay on record about how it was trained."""
+        if runner.cfg.get("base_checkpoint"):
+            raise FewShotError(
+                "base_checkpoint has no effect beside load_from, which has all weights"
+            )
         ours = Path(start).is_dir() or (
             Path(start).is_file() and checkpoints.has_provenance(checkpoints.read_tensors(start))
         )

@@ -19,7 +19,7 @@ OUR_HOOKS = {"runtime_info": "RuntimeInfoHook", "checkpoint": "CheckpointHook"}
 def resolve(cfg: Config) -> Config:
     """A new config, with the settings handed out and mmengine's loops replaced by ours.
 
-    This reads no data and no weights, and changes nothing. A stock config of mmseg or
+    This changes nothing, and reads no file but stage 1's config. A stock config of mmseg or
     mmpretrain, which has no ``reader``, only gets our hooks for checkpoints and logs.
     """
     new = cfg.to_dict()

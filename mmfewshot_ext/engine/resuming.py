@@ -70,14 +70,23 @@ def load_training_state(runner: Any, checkpoint: Checkpoint, folder: Path) -> No
         folder: Where this run keeps its checkpoints.
     """
     contents, loop = checkpoint.contents, runner.train_loop
+    step, seed = contents["meta"]["iter"], contents["meta"]["seed"]
+    if step > loop.max_iters:
+        raise FewShotError(
+            f"{checkpoint.path} is at step {step}, past train_cfg's {loop.max_iters}"
+        )
+    if (runner.cfg.get("randomness") or {}).get("seed") not in (None, seed):
+        raise FewShotError(
+            f"{checkpoint.path} was trained with randomness.seed={seed}: resume it with that"
+        )
     info = dict(contents["message_hub"]["runtime_info"])
     for key in [key for key in info if key.startswith("best_ckpt")]:
         # mmengine deletes this file when it finds a better one, so it must be this run's own.
         own = folder / Path(info.pop(key)).name
         info |= {key: str(own)} if own.is_file() and own.parent == checkpoint.path.parent else {}
     runner.message_hub.update_info_dict(info)
-    runner.set_randomness(**dict(runner.cfg.get("randomness") or {}, seed=contents["meta"]["seed"]))
-    loop.iter = contents["meta"]["iter"]
+    runner.set_randomness(**dict(runner.cfg.get("randomness") or {}, seed=seed))
+    loop.iter = step
     loop.epoch = _load_schedule(runner, contents)
     runner.optim_wrapper.initialize_count_status(runner.model, loop.iter, loop.max_iters)
     if "gradients" in contents:

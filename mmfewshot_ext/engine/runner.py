@@ -17,7 +17,9 @@ from mmfewshot_ext.registry import MODEL_WRAPPERS, RUNNERS
 from . import process
 from .checked_config import checked_config
 from .checkpoint import write_checkpoint
-from .provenance_hook import bare_model, start_of
+from .config_files import is_dumped_file
+from .parallel import bare_model
+from .provenance_hook import start_of
 
 _runs_started: Counter[str] = Counter()
 
@@ -110,8 +112,13 @@ class _KeepConfigHook(Hook):
     def before_train(self, runner: Any) -> None:
         self.before_test(runner)
         if runner.rank == 0:
-            name = Path(self.written.filename or f"{runner.timestamp}.py").name
-            self.written.dump(str(Path(runner.work_dir, name)))
+            path = Path(runner.work_dir, Path(self.written.filename or "config.py").name)
+            if path.exists() and not is_dumped_file(path):  # the user's own file
+                path = path.with_stem(f"{path.stem}_merged")
+            if self.written.get("resume"):  # a run from this file is a new run
+                self.written.resume, self.written.load_from = False, None
+            self.written.setdefault("launcher", "none")
+            self.written.dump(str(path))
 
     def after_train(self, runner: Any) -> None:
         barrier()  # the last checkpoint is written

@@ -7,7 +7,7 @@ import torch
 from mmengine.runner import BaseLoop
 from torch.utils.data import DataLoader
 
-from .provenance_hook import bare_model
+from .parallel import bare_model
 
 
 class ScoringLoop(BaseLoop):

@@ -24,6 +24,7 @@ from mmfewshot_ext.structures import UNVERIFIED, Provenance
 
 from .catalog import as_in_file, default_work_dir, load_config, with_options
 from .checkpoint import Checkpoint, latest_checkpoint, read_checkpoint
+from .component_checks import check_components
 from .key_checks import check_keys
 from .settings import SETTINGS, is_kind, reader_config
 from .weights import check_options, load_state
@@ -50,6 +51,7 @@ def load_stage_1(config: PathLike, options: Mapping[str, Any]) -> Config:
     for_stage_2 = {key: value for key, value in options.items() if _is_under(key, shared)}
     cfg = load_config(config, for_stage_2)
     check_keys(cfg, as_in_file(cfg))
+    check_components(Config({"model": cfg.to_dict()["model"]}))
     return stage_1_config(cfg, {k: v for k, v in options.items() if k not in for_stage_2})
 
 
@@ -64,7 +66,7 @@ def stage_1_config(cfg: Config, options: Mapping[str, Any] | None = None) -> Con
         raise FewShotError(f"{cfg.filename} has no stage 1: it names no base_config")
     beside = Path(cfg.filename).parent / cfg.base_config
     base = load_config(beside if beside.is_file() else cfg.base_config)
-    usual = dict(base.reader), options_with([Role.WEIGHTS], base.model)
+    usual = dict(base.reader), options_with([Role.WEIGHTS], base.model, defaults=False)
     for key, origin in shared_parts(cfg).items():
         base.model[origin] = _carried_over(cfg.model[key], base.model[origin])
     normalisation = cfg.model.get("data_preprocessor") or cfg.get("data_preprocessor") or {}
@@ -78,7 +80,7 @@ def stage_1_config(cfg: Config, options: Mapping[str, Any] | None = None) -> Con
     if cfg.get("custom_imports"):
         base.custom_imports = cfg.custom_imports
     with_options(base, options)
-    same = (dict(base.reader), options_with([Role.WEIGHTS], base.model)) == usual
+    same = (dict(base.reader), options_with([Role.WEIGHTS], base.model, defaults=False)) == usual
     mark = "" if same else f"_for_{Path(cfg.filename).stem}"
     base.setdefault("work_dir", default_work_dir(base) + mark)
     return base
@@ -89,7 +91,11 @@ def _is_under(key: str, parents: tuple[str, ...]) -> bool:
 
 
 def _carried_over(part: Mapping[str, Any], old: Mapping[str, Any]) -> dict[str, Any]:
-    """Stage 2's config of a part, with what stage 1's says about training it where that applies."""
+    """Stage 2's config of a part, for use in stage 1.
+
+    Stage 1's own options for training, such as ``pretrained``, stay if the part is still of the
+    same kind.
+    """
     part = copy.deepcopy(dict(part))
     if isinstance(part["type"], str) and "." not in part["type"] and "_scope_" not in part:
         part["type"] = f"{SCOPE}.{part['type']}"  # stage 1's model is in mmseg's scope
@@ -160,6 +166,14 @@ class Stage1Weights:
             getattr(model, name).is_init = True  # so that mmengine does not initialise it again
 
 
+def _is_finished(checkpoint: Checkpoint) -> bool:
+    """Whether it is the last checkpoint of its schedule, or the best one of a finished run."""
+    if checkpoint.path.name.startswith("best_") and latest_checkpoint(checkpoint.path.parent):
+        checkpoint = read_checkpoint(checkpoint.path.parent)
+    details = checkpoint.provenance.details
+    return details.get("trained_steps", 0) >= details.get("planned_steps", 0)
+
+
 def check_stage_1(checkpoint: Checkpoint, cfg: Config, stage_2: Provenance) -> dict[str, Any]:
     """Refuse a stage 1 that does not belong to this run. Returns what the run records of it."""
     for key, origin in {**shared_parts(cfg), "data_preprocessor": "data_preprocessor"}.items():
@@ -167,7 +181,7 @@ def check_stage_1(checkpoint: Checkpoint, cfg: Config, stage_2: Provenance) -> d
     details, problem = checkpoint.provenance.details, None
     if details["trained_data"] not in (UNVERIFIED, stage_2.details["trained_data"]):
         problem = "was trained on other images or labels than this config has"
-    elif details.get("trained_steps", 0) < details.get("planned_steps", 0):
+    elif not _is_finished(checkpoint):
         problem = f"is unfinished, at step {details['trained_steps']} of {details['planned_steps']}"
     if problem and not cfg.get("trust_base_checkpoint"):
         raise FewShotError(

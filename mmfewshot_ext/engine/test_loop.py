@@ -14,9 +14,9 @@ from mmfewshot_ext.models.base import Entry
 from mmfewshot_ext.registry import DATASETS, LOOPS
 from mmfewshot_ext.structures import Episode, Item, LoadedEpisode
 
+from .any_runner import resolved_config
 from .cache import PlannedCache
 from .loaders import make_loader
-from .provenance_hook import resolved_config
 from .scoring_loop import ScoringLoop
 
 Key = tuple[Item, bool]  # an image of a class, and whether it serves as a support

@@ -1,6 +1,7 @@
 """Training by steps that depend only on the seed and their number."""
 
 import bisect
+import difflib
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,9 +14,9 @@ from mmfewshot_ext.datasets.randomness import STEP, seed_globals
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.registry import DATASETS, LOOPS
 
+from .any_runner import resolved_config
 from .loaders import make_loader
-from .parallel import LossShare, share_statistics
-from .provenance_hook import bare_model, resolved_config
+from .parallel import LossShare, bare_model, share_statistics
 
 VAL_STEPS = 10_000
 
@@ -75,6 +76,7 @@ class FewShotTrainLoop(BaseLoop):
         cfg = resolved_config(runner)
         if not getattr(bare_model(runner), "needs_checkpoint", True):
             raise FewShotError(f"{cfg.filename} has nothing to train: test it as it is")
+        _check_custom_keys(cfg, bare_model(runner))
         if max_epochs and max_iters:  # the resolved config has kept the one that was set later
             max_iters = cfg.train_cfg.max_iters
         dataloader = cfg.train_dataloader
@@ -117,9 +119,12 @@ class FewShotTrainLoop(BaseLoop):
         runner.call_hook("before_train")
         self.batches.seed, self.batches.steps = runner.seed, range(self.iter, self.max_iters)
         batches = iter(self.dataloader)  # one pass for all epochs, so the workers never restart
-        # A checkpoint is written before the validation of its step, which may be still to do.
-        if self.epoch * len(self.batches) >= self.iter or self.iter < self._epoch_end():
-            self._validate_if_due(epoch_ended=self.epoch * len(self.batches) >= self.iter)
+        # A checkpoint is written before the validation of its step, so that may be still to do.
+        # After an epoch's last step, the loop below ends the epoch first and then validates.
+        if self.iter == min(self.epoch * len(self.batches), self.max_iters):
+            self._validate_if_due(epoch_ended=True)
+        elif self.iter < self._epoch_end():
+            self._validate_if_due(epoch_ended=False)
         while self.epoch < self.max_epochs and not self.stop_training:
             runner.call_hook("before_train_epoch")
             runner.model.train()
@@ -166,3 +171,16 @@ class FewShotTrainLoop(BaseLoop):
         outputs = runner.model.train_step(batch, optim_wrapper=runner.optim_wrapper)
         runner.call_hook("after_train_iter", batch_idx=index, data_batch=batch, outputs=outputs)
         self.iter += 1
+
+
+def _check_custom_keys(cfg: Any, model: nn.Module) -> None:
+    """Refuse a misspelt part in ``paramwise_cfg``. A part that the model lacks is fine."""
+    names = [name for name, _ in model.named_parameters()]
+    parts = {part for name in names for part in name.split(".")}
+    for key in (cfg.optim_wrapper.get("paramwise_cfg") or {}).get("custom_keys") or ():
+        close = difflib.get_close_matches(key, parts, n=1, cutoff=0.85)
+        if close and not any(key in name for name in names):
+            raise FewShotError(
+                f"optim_wrapper.paramwise_cfg.custom_keys.{key} matches no weight. "
+                f"Did you mean {close[0]}?"
+            )

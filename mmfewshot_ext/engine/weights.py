@@ -93,10 +93,12 @@ class WholePretrainedInit(PretrainedInit):
 def weight_options(cfg: Config) -> dict[str, Any]:
     """The options that give a model's weights their meaning, even where all shapes agree.
 
-    Types are left out: a head with no weights, for one, may be replaced by another.
+    The types of the model, of its data preprocessor and of a classifier's head are left out. A
+    meta learner may be wrapped, and a head that has no weights may be replaced by another.
     """
     options = options_with([Role.WEIGHTS], model_config(cfg))
-    return {key: value for key, value in options.items() if key.rpartition(".")[2] != "type"}
+    free = ("type", "data_preprocessor.type", "head.type")
+    return {k: "BN" if v == "SyncBN" else v for k, v in options.items() if k not in free}
 
 
 def check_options(checkpoint: Checkpoint, cfg: Config, part: str = "", origin: str = "") -> None:

@@ -19,6 +19,7 @@ def make_room(
     run: Provenance,
     config_name: str,
     resumed: Checkpoint | None,
+    epoch: int,
 ) -> Path | None:
     """Move what a run could overwrite into a sub-folder, and return that if there is one.
 
@@ -29,6 +30,7 @@ def make_room(
         config_name: The file that the run's config will be written to.
         resumed: Where the run goes on from. If that is one of ``checkpoints``, only later ones
             are in the way.
+        epoch: The epoch that the run goes on in. Longer epochs set that number back.
     """
     last, old = latest_checkpoint(work_dir), {path.resolve() for path in checkpoints}
     if last and last.is_file() and (earlier := read_checkpoint(last).provenance).kind != run.kind:
@@ -36,8 +38,11 @@ def make_room(
             f"{work_dir} holds a run of {earlier.kind}, and this is {run.kind}: "
             "choose another --work-dir"
         )
+    outside = next((path for path in old if path.parent != work_dir.resolve()), None)
+    if outside and not (last and last.resolve() in old):
+        raise FewShotError(f"{outside.parent} holds another run: choose another checkpoint.out_dir")
     continues = resumed is not None and resumed.path.resolve() in old
-    if resumed and continues:
+    if resumed and continues and resumed.contents["meta"].get("epoch", 0) <= epoch:
         step = resumed.contents["meta"]["iter"]
         old = {path for path in old - {resumed.path.resolve()} if _step(path) > step}
     if not old:
@@ -49,7 +54,9 @@ def make_room(
     if (work_dir / config_name).is_file():  # copied, since it may be the config in use
         (aside / config_name).write_bytes((work_dir / config_name).read_bytes())
     if resumed and continues:
-        write_text(work_dir / POINTER, str(resumed.path.absolute()))
+        stays = resumed.path.resolve() not in old
+        start = resumed.path if stays else aside / resumed.path.name
+        write_text(work_dir / POINTER, str(start.absolute()))
     else:
         (work_dir / POINTER).unlink(missing_ok=True)
     for path in old:

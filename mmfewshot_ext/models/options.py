@@ -48,11 +48,12 @@ def roles_of(config: Mapping[str, Any]) -> dict[str, Role]:
 
 
 def options_with(
-    roles: Collection[Role], config: Mapping[Any, Any], prefix: str = ""
+    roles: Collection[Role], config: Mapping[Any, Any], prefix: str = "", defaults: bool = True
 ) -> dict[str, Any]:
     """The options of a model's config that have one of ``roles``, by their dotted keys.
 
-    Defaults are filled in, so that writing out a default changes nothing.
+    Writing out a default changes nothing: with ``defaults`` they are all filled in, and without
+    they are all left out. The second form stays the same when a class gains a new option.
     """
     parameters = constructor_parameters(component_class(config, MODELS))
     values = {name: parameter.default for name, parameter in parameters.items()} | dict(config)
@@ -63,13 +64,23 @@ def options_with(
     for key, value in values.items():
         if key == "_scope_" or declared.get(key, Role.WEIGHTS) not in roles:
             continue
+        if not defaults and key in parameters and _same(value, parameters[key].default):
+            continue
         if key == "type":  # a class, or a name that may have a scope before it
             options[f"{prefix}{key}"] = getattr(value, "__name__", str(value)).rpartition(".")[2]
         elif isinstance(value, list | tuple) and all(isinstance(v, int | float) for v in value):
             options[f"{prefix}{key}"] = list(value)
         elif isinstance(value, Mapping | list | tuple):
             parts = value if isinstance(value, Mapping) else dict(enumerate(value))
-            options |= options_with(roles, parts, f"{prefix}{key}.")
-        elif isinstance(value, bool | int | float | str):
+            options |= options_with(roles, parts, f"{prefix}{key}.", defaults)
+        elif value is None or isinstance(value, bool | int | float | str):
             options[f"{prefix}{key}"] = value
     return options
+
+
+def _same(value: Any, default: Any) -> bool:
+    return (
+        list(value) == list(default)
+        if isinstance(value, list) and isinstance(default, tuple)
+        else value == default
+    )

@@ -31,6 +31,16 @@ def pipeline(*steps, stage="train"):
         ("csam", "optimizer = dict(type='SGD', lr=1)", "Did you mean optim_wrapper.optimizer"),
         ("csam", "train_pipeline = [dict(type='RandomFlip')]", "train_dataloader.dataset.pipeline"),
         ("csam", "lr_config = dict(policy='step')", "Did you mean param_scheduler"),
+        ("csam", "max_epochs = 3", "Did you mean train_cfg.max_epochs"),
+        ("csam", "k_shot = 3", "Did you mean num_shots"),
+        ("pspnet", "test_pipeline = []", "test_dataloader.dataset.pipeline"),
+        ("csam", "default_hooks = dict(checkpoint=dict(save_best='auto'))", "save_best"),
+        (
+            "csam",
+            "optim_wrapper = dict(paramwise_cfg=dict(custom_keys=dict(bakbone={})))",
+            "bakbone ",
+        ),
+        ("dbam", "load_from = base_checkpoint = 'a.pth'", "base_checkpoint has no effect"),
         ("csam", "fold = 2", "fold has no effect"),
         ("dbam", "num_ways = 2", "num_ways has no effect"),
         ("dbam", "transductive = True", "transductive has no effect"),
@@ -85,6 +95,52 @@ def test_what_cannot_take_effect_stops_with_one_line(base, line, named, tmp_path
     assert message.startswith("error: ") and re.search(named, message), message
     assert "Config:" not in out or named == "one size"  # which only the first batch shows
     assert not list(tmp_path.glob("work/*.pth"))
+
+
+@pytest.mark.parametrize(
+    ("parent", "child", "options"),
+    [
+        ("fold = 0\nreader = dict(fold=fold)", "fold = 1", {}),
+        ("max_iters = 5\ntrain_cfg = dict(max_iters=max_iters)", "max_iters = 9", {}),
+        (
+            "num_shots = 1\ntest_dataloader = dict(dataset=dict(num_shots=num_shots))",
+            "num_shots = 5",
+            {},
+        ),
+        (
+            "num_shots = 1\ntest_dataloader = dict(dataset=dict(num_shots=num_shots))",
+            "",
+            {"num_shots": 5},
+        ),
+    ],
+)
+def test_a_value_that_a_parent_has_copied_cannot_be_changed_in_silence(
+    parent, child, options, tmp_path
+):
+    write_config(tmp_path, "dbam_shapes", parent)
+    (tmp_path / "child.py").write_text(f"_base_ = 'config.py'\n{child}\n")
+    with pytest.raises(ValueError, match=f"{parent.split()[0]} has no effect"):
+        checked_config(load_config(tmp_path / "child.py", options))
+
+
+def test_yaml_and_json_may_refer_to_their_base(tmp_path):
+    base = "mmfewshot_ext::quickstart/csam_shapes.py"
+    (tmp_path / "a.yaml").write_text(
+        f"_base_: {base}\nx-len: 3\nnum_shots: {{{{_base_.num_ways}}}}\n"
+        "train_cfg:\n  max_epochs: 2\n"
+    )
+    (tmp_path / "b.json").write_text('{"_base_": "a.yaml",\n\t"num_ways": 3}')
+    _, cfg = checked_config(load_config(tmp_path / "b.json"))
+    assert (cfg.num_shots, cfg.num_ways, cfg.train_cfg.max_iters) == (5, 3, None)
+
+
+@pytest.mark.parametrize(
+    "base",
+    ["mmpretrain::lenet/lenet5_mnist.py", "mmpretrain::arcface/resnet50-arcface_8xb32_inshop.py"],
+)
+def test_upstream_s_own_habits_are_not_refused(base, tmp_path):
+    (tmp_path / "config.py").write_text(f"_base_ = '{base}'\n")
+    assert checked_config(load_config(tmp_path / "config.py"))[1].default_scope == "mmpretrain"
 
 
 def test_the_traceback_can_be_seen(tmp_path):
@@ -208,6 +264,8 @@ def test_mmseg_s_resize_and_pad_are_undone_in_a_test(dbam, tmp_path, capsys):
         "dict(type='Resize', scale=(97, 97), keep_ratio=True), dict(type='Pad', size=(129, 129))"
     )
     assert miou(stock)["mIoU"] == ours["mIoU"] > 30
+    twice = miou("dict(type='Pad', size=(194, 194)), dict(type='Resize', scale=(193, 193))")
+    assert twice["mIoU"] == pytest.approx(miou("dict(type='Letterbox', size=193)")["mIoU"], abs=5)
     both = miou(stock, test_evaluator__type="mmseg.IoUMetric")
     assert both["mIoU"] == pytest.approx(ours["FB-IoU"], abs=0.01)
     flipped = write_config(

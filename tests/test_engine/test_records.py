@@ -170,3 +170,64 @@ def test_the_offline_option_reaches_stage_1_under_cross_validate(launched, tmp_p
     assert command(*line, model__backbone__pretrained=tmp_path / "offline.pth", **options) == 0
     state = read_checkpoint(*tmp_path.glob("train/dbam_*")).state_dict
     assert torch.equal(state["backbone.net.conv1.0.weight"], weights["conv1.0.weight"])
+
+
+def test_a_dumped_config_starts_a_new_run_and_follows_its_folder(tmp_path, capsys):
+    train("csam_shapes", tmp_path / "run", steps=1)
+    last = train("csam_shapes", tmp_path / "run", "--resume", steps=2)
+    dumped = tmp_path / "run/csam_shapes.py"
+    assert (
+        read_checkpoint(train(dumped, tmp_path / "new", steps=1, randomness__seed=7)).contents[
+            "meta"
+        ]["seed"]
+        == 7
+    )
+    for options, message in (
+        ({"randomness.seed": 7}, "seed=0"),
+        ({"train_cfg.max_iters": 1}, "past"),
+        ({"train_ways": 3}, "ways=5"),
+    ):
+        assert command("train", dumped, "--resume", **options) == 1
+        assert message in last_error(capsys)
+    shutil.copytree(tmp_path / "run", tmp_path / "copy")
+    assert (
+        command("train", tmp_path / "copy/csam_shapes.py", "--resume", train_cfg__max_iters=3) == 0
+    )
+    assert (tmp_path / "copy/iter_3.pth").is_file() and read_checkpoint(
+        tmp_path / "run"
+    ).path == last
+
+
+def test_a_config_in_its_own_work_folder_is_not_replaced(tmp_path):
+    config = write_config(tmp_path, "csam_shapes", "# my notes")
+    train(config, tmp_path, steps=1)
+    assert "# my notes" in config.read_text() and (tmp_path / "config_merged.py").is_file()
+
+
+def test_longer_epochs_replace_no_checkpoint(tmp_path):
+    options = dict(default_hooks__checkpoint__by_epoch=True, default_hooks__checkpoint__interval=1)
+    first = train(
+        "csam_shapes", tmp_path, steps=3, train_dataloader__num_batch_per_epoch=1, **options
+    ).read_bytes()
+    train(
+        "csam_shapes",
+        tmp_path,
+        "--resume",
+        steps=6,
+        train_dataloader__num_batch_per_epoch=2,
+        **options,
+    )
+    assert read_checkpoint(*tmp_path.glob("earlier_*")).path.read_bytes() == first
+
+
+def test_two_runs_cannot_share_a_folder_of_checkpoints(tmp_path, capsys):
+    shared = dict(default_hooks__checkpoint__out_dir=tmp_path / "store")
+    train("csam_shapes", tmp_path / "a/run", steps=1, **shared)
+    assert command("train", "csam_shapes", "--work-dir", tmp_path / "b/run", **shared) == 1
+    assert "holds another run" in last_error(capsys)
+
+
+def test_a_type_with_no_weights_is_part_of_the_record(stage_1, tmp_path, capsys):
+    other = dict(model__decode_head__act_cfg__type="Sigmoid")
+    assert command("test", "pspnet_shapes", stage_1, "--work-dir", tmp_path, **other) == 1
+    assert "act_cfg.type=ReLU, but this config has Sigmoid" in last_error(capsys)
