@@ -1,6 +1,7 @@
 """The classes of a set of images, taken together, and each image's masks, made on demand."""
 
 import functools
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
@@ -159,6 +160,8 @@ class Annotations:
         self.classes = given or dict(enumerate(names, 1))
         if not names:
             raise FewShotError(f"No pixel is marked in {where}")
+        if not given:
+            _check_spellings(names, where)
         if max(self.classes) >= IGNORE:
             raise FewShotError(f"The classes of {where} do not fit a label map's labels, 1 to 254")
         self._labels = {name: label for label, name in self.classes.items()}
@@ -197,6 +200,18 @@ class Annotations:
             return turn(masks.object_map(index, stored), mask_turn) if self._instances else None
 
         return _Painted(turn(masks.label_map(index, stored), mask_turn), objects)
+
+
+def _check_spellings(names: list[str], where: str) -> None:
+    """Refuse names such as "dog" and "Dog", which would silently be each other's negatives."""
+    firsts: dict[str, str] = {}
+    for name in names:
+        first = firsts.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if first != name:
+            raise FewShotError(
+                f"In {where}, {first} and {name} may be one class: spell them alike, or list "
+                "all the classes with --classes to keep them apart"
+            )
 
 
 def _turned(shape: Sequence[int], orientation: int) -> Size:

@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
@@ -145,6 +146,8 @@ def _from_table(path: Path) -> Listing:
     images: dict[str, Shapes] = defaultdict(lambda: Shapes(path))
     with reading(path, "a table of boxes"):
         for file, name, *corners in read_table(path, ("file", "class", "x1", "y1", "x2", "y2")):
+            # Only with three digits after it could a comma also be a thousands separator.
+            corners = [re.sub(r",(?!\d{3}$)", ".", number) for number in corners]
             images[file].regions.append(Region(clean_name(name), shapes.box(corners)))
     return list(images.items())
 

@@ -66,7 +66,7 @@ def test_labelme_and_coco_as_windows_saves_them(tmp_path, data, encoding):
 
 
 def test_a_table_of_boxes(tmp_path):
-    text = "File;Class;x1;y1;x2;y2\na.jpg;猫;4;2;16;10\na.jpg;dog;12;8;28;18\nb.jpg;ox;0;0;5;5\n"
+    text = "File;Class;x1;y1;x2;y2\na.jpg;猫;4,2;2;15,75;10\na.jpg;dog;12;8;28;18\nb.jpg;ox;0;0;5;5\n"
     assert read(tmp_path, text, "boxes.csv", "utf-8-sig") == EXPECTED
 
 
@@ -79,6 +79,13 @@ def test_classes_choose_among_names(tmp_path):
 def test_instances_never_merges_named_classes(tmp_path):
     with pytest.raises(FewShotError, match="--instances reads one class, but there are dog, 猫"):
         read(tmp_path, labelme(), instances=True)
+
+
+def test_two_spellings_of_a_name_are_two_classes_only_if_both_are_listed(tmp_path):
+    text = "file,class,x1,y1,x2,y2\na.jpg,Dog,4,2,16,10\na.jpg,dog,12,8,28,18"
+    with pytest.raises(FewShotError, match="Dog and dog may be one class"):
+        read(tmp_path, text, "a.csv")
+    assert list(read(tmp_path, text, "a.csv", classes=["dog", "Dog"])) == [(1, "dog"), (2, "Dog")]
 
 
 def test_a_brush_mask_that_cvat_calls_a_crowd_is_its_class(tmp_path):
