@@ -6,6 +6,7 @@ import shlex
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 from PIL import Image
 from support import ROOT
@@ -18,6 +19,9 @@ OUTPUTS = {
     "README.md": ["results/a.png", "results.csv"],
     "docs/your-images.md": ["results/vis/a.jpg", "results.csv", "cats.safetensors"],
     "docs/classify.md": ["scored.csv", "sorted/*/a.jpg", "later.csv"],
+    "docs/images.md": ["results/a.png", "maps/a.png"],
+    "docs/masks.md": ["results/a.png"],
+    "docs/outputs.md": ["results/.mmfewshot_ext", ".mmfewshot_ext.results.csv"],
     "docs/training.md": ["metrics.json", "work_dirs/cross_validate/table.tex", "onnx/match.onnx"],
     "docs/datasets.md": ["work_dirs/own_segmentation/*/results.json"],
     "docs/extending.md": ["work_dirs/own_head_and_reader/*/results.json"],
@@ -55,6 +59,11 @@ def workspace(tmp_path, monkeypatch):
     )
     (tmp_path / "instances.json").write_text(json.dumps(coco))
     (tmp_path / "boxes.csv").write_text("file,class,x1,y1,x2,y2\na.jpg,cat,9,9,50,50\n")
+    (tmp_path / "yolo/labels").mkdir(parents=True)
+    (tmp_path / "yolo/data.yaml").write_text("names: [cat]")
+    (tmp_path / "yolo/labels/a.txt").write_text("0 0.3 0.3 0.4 0.4")
+    (tmp_path / "scenes").mkdir()
+    tifffile.imwrite(tmp_path / "scenes/a.tif", np.dstack([image] * 2).astype(np.uint16))
     np.savez("images.npz", images=np.stack([image[:28, :28]] * 80), labels=np.arange(80) % 20)
     return tmp_path
 
