@@ -13,7 +13,7 @@ from PIL import ExifTags, Image, features
 
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.io.files import PathLike
-from mmfewshot_ext.io.formats import VIDEO_SUFFIXES, other_format, suffix
+from mmfewshot_ext.io.formats import IMAGE_SUFFIXES, VIDEO_SUFFIXES, other_format, suffix
 from mmfewshot_ext.io.stored import Pages, Stored, check_size, too_large
 
 pillow_heif.register_heif_opener()
@@ -112,13 +112,13 @@ def _open(source: Any, name: str, stack: contextlib.ExitStack) -> Pages:
         return Pages(1, lambda _: _from_pillow(source, name))
     file = source
     if isinstance(source, str | os.PathLike):
-        path = Path(source)
-        file = stack.enter_context(path.open("rb"))
-        if suffix(path) in VIDEO_SUFFIXES:
+        path = source if isinstance(source, Path) else Path(source)  # remaking one is slow
+        file, ending = stack.enter_context(path.open("rb")), suffix(path)
+        if ending in VIDEO_SUFFIXES:
             return _video(path, name, stack)
-        if problem := other_format(path):
+        if ending not in IMAGE_SUFFIXES and (problem := other_format(path)):
             raise FewShotError(f"{problem}: save it as TIFF or PNG")
-        if suffix(path) == ".avif" and not features.check("avif"):
+        if ending == ".avif" and not features.check("avif"):
             raise ValueError("this build of Pillow has no AVIF decoder, though the one on PyPI has")
     start = file.read(4)
     file.seek(0)

@@ -152,4 +152,6 @@ def read_table(path: PathLike, columns: Sequence[str]) -> list[tuple[str, ...]]:
 
 
 def _split(lines: list[str], delimiter: str) -> list[list[str]]:
-    return list(csv.reader((f"{line}\n" for line in lines), delimiter=delimiter, skipinitialspace=True))
+    return list(
+        csv.reader((f"{line}\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
+    )

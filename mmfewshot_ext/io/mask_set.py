@@ -146,13 +146,15 @@ def _indices_are_labels(surveys: Sequence[Survey], naming: Naming) -> bool:
 
     Otherwise they are read by colour, which is all that a conversion or an optimiser keeps.
     """
-    marked = [survey for survey in surveys if survey.stored != [0] or any(survey.colours)]
-    if not marked or not all(survey.palette for survey in marked):
-        return False
+    marked = [s for s in surveys if s.palette and (s.stored != [0] or any(s.colours))]
     entries = {pair for s in marked for pair in zip(s.stored, s.colours, strict=True)}
     colours = dict(entries)
-    if len(colours) < len(entries):
+    if not marked or len(colours) < len(entries):
         return False
+    # Grey label maps may stand beside them, as VOC's extra labels do. Painted masks may not.
+    for value in {value for s in surveys if not s.palette for value in s.stored} - {0}:
+        if value in colours.values() or (value >= LABEL_LIMIT and value != WHITE):
+            return False
     if any(survey.palette == "repeats" for survey in marked):
         return True  # the colours cannot tell the classes apart
     if len(set(colours.values())) < len(colours) or any(i and not c for i, c in entries):

@@ -254,6 +254,12 @@ def test_a_shared_palette_keeps_its_indices_and_any_other_is_read_by_colour():
     assert read(paletted(stripes(0, 1, 2), np.zeros((3, 3))))[0] == {1: "1", 2: "2"}
 
 
+@pytest.mark.parametrize("grey, classes", [((1, 2), {1: "1", 2: "2"}), ((0, 255), {1: "object"})])
+def test_a_result_can_join_the_grey_masks_that_it_came_from(grey, classes):
+    found, (_, labels) = read(saved(stripes(*grey)), paletted(stripes(0, 1), PALETTE))
+    assert found == classes and np.array_equal(labels, stripes(0, 1))
+
+
 def test_the_origin_of_each_name_is_known():
     mask = coloured(stripes(0, 1, 2), (0, 0, 0), (255, 0, 0), (0, 255, 0))
     annotations = Annotations([mask], ["disc", "square"])

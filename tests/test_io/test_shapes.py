@@ -66,7 +66,9 @@ def test_labelme_and_coco_as_windows_saves_them(tmp_path, data, encoding):
 
 
 def test_a_table_of_boxes(tmp_path):
-    text = "File;Class;x1;y1;x2;y2\na.jpg;猫;4,2;2;15,75;10\na.jpg;dog;12;8;28;18\nb.jpg;ox;0;0;5;5\n"
+    text = (
+        "File;Class;x1;y1;x2;y2\na.jpg;猫;4,2;2;15,75;10\na.jpg;dog;12;8;28;18\nb.jpg;ox;0;0;5;5\n"
+    )
     assert read(tmp_path, text, "boxes.csv", "utf-8-sig") == EXPECTED
 
 
