@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from typing import ClassVar, cast
 
 import torch
-import torch.nn.functional as F
 from mmengine.model import BaseModule
 from torch import Tensor, nn
 
@@ -79,13 +78,8 @@ class RelationHead(BaseModule):
                 f"{tuple(queries.shape[1:])}: set its in_channels and feature_size"
             )
         if self.blocks:
-            # A convolution of cat(class, query) is a sum of two, each needed once an image.
             first, *later = cast(Iterable[ConvBlock], self.blocks)
-            conv = first.conv
-            class_weight, query_weight = conv.weight.chunk(2, dim=1)
-            classes = F.conv2d(classes, class_weight, conv.bias, padding=conv.padding)
-            queries = F.conv2d(queries, query_weight, padding=conv.padding)
-            x = first.after_conv(_pair_sums(classes, queries))
+            x = first.forward_pairs(classes, queries)
             for block in later:
                 x = block(x)
         else:
@@ -101,9 +95,3 @@ class RelationHead(BaseModule):
         targets = labels[:, None].eq(torch.arange(logits.shape[1], device=labels.device)).float()
         outputs = logits.float() if self.loss_on_logits else self.scores(logits)
         return self.loss_module(outputs, targets)
-
-
-def _pair_sums(classes: Tensor, queries: Tensor) -> Tensor:
-    """Every sum of a query map and a class map, QW x C x h x w, channels-last in memory."""
-    sums = queries.movedim(1, -1)[:, None] + classes.movedim(1, -1)[None]
-    return sums.flatten(0, 1).movedim(-1, 1)
