@@ -41,7 +41,7 @@ class FewShotClsInferencer(FewShotInferencer):
     An image is a path, a PIL image or an array in BGR order.
     """
 
-    default_model = "classify_dinov2-s_mini-imagenet"
+    default_model = "classify_dinov2-s"
     model_type = FewShotClassifier
     task = "classification"
 

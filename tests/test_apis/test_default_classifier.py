@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from colour_models import save
 from huggingface_hub import hf_hub_download
 from scipy.ndimage import gaussian_filter
@@ -48,7 +49,7 @@ def test_tells_textures_apart_and_gives_a_stranger_no_class(classify, support):
     assert result["check"]["accuracy"] > 85
 
 
-@pytest.mark.parametrize("model", [FewShotClsInferencer.default_model, "dinov2-s_mini-imagenet"])
+@pytest.mark.parametrize("model", ["classify_dinov2-s", "dinov2-s_mini-imagenet"])
 def test_one_example_of_each_class_from_local_weights(classify, model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     weights = hf_hub_download(f"timm/{classify.model.backbone.model_name}", "model.safetensors")
@@ -77,3 +78,13 @@ def test_a_support_from_before_allow_none_says_what_to_do(classify, support):
     old = Support(support.classes, {}, support.model, support.fingerprint, shared=fitted)
     with pytest.raises(FewShotError, match="encode the examples again"):
         classify(texture("fine", 0), old, allow_none=True)
+
+
+def test_the_larger_backbone_builds_and_fits():
+    options = {"model.backbone.pretrained": False, "model.backbone.depth": 1}
+    torch.manual_seed(0)
+    classify = FewShotClsInferencer("classify_dinov2-b", cfg_options=options)
+    images = [texture(name, seed) for name in ("fine", "coarse") for seed in range(2)]
+    support = classify.encode_support(images, [0, 0, 1, 1])
+    assert support.shared["weight"].shape == (2, 3 * 768)
+    assert [each["pred_class"] for each in classify(images, support)["predictions"]] == [0, 0, 1, 1]

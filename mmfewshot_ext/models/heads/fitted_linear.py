@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from mmengine.model import BaseModule
 from torch import Tensor
+from tqdm import tqdm
 
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.models.layers.linear_rules import TINY, Rule, cosine_rule, ridge_rule
@@ -75,8 +76,9 @@ class FittedLinearHead(BaseModule):
         rules = [self._cosine(parts, members)]
         # With one example of each class, nothing could show that another rule is better.
         if members.sum(0).max() > 1:
-            firsts = reversed(range(max(parts.shape[1] - 2, 1)))
-            rules += [self._ridge(parts, members, first) for first in firsts]
+            firsts = range(max(parts.shape[1] - 2, 1))[::-1]
+            progress = tqdm(firsts, "Fitting", unit="rule", delay=2, leave=False, disable=None)
+            rules += [self._ridge(parts, members, first) for first in progress]
         return rules
 
     def _cosine(self, parts: Tensor, members: Tensor) -> Rule:

@@ -1,0 +1,4 @@
+# The default classifier on a backbone that is four times as large.
+_base_ = "classify_dinov2-s.py"
+
+model = dict(backbone=dict(model_name="vit_base_patch14_dinov2.lvd142m"))
