@@ -16,11 +16,13 @@ from support import ROOT, model_of
 from mmfewshot_ext.datasets.pipeline import Pipeline
 from mmfewshot_ext.engine.catalog import load_config, shipped_configs
 from mmfewshot_ext.engine.checked_config import checked_config
+from mmfewshot_ext.engine.inference import ReadyModel
 from mmfewshot_ext.engine.settings import build_reader
 from mmfewshot_ext.engine.stage_1 import stage_1_config
 from mmfewshot_ext.models.segmentors import FewShotSegmentor
 
 CONFIGS = shipped_configs()
+WITHOUT_DATA = [name for name in CONFIGS if "reader" not in load_config(name)]
 
 
 def small_batch(cfg, model):
@@ -47,7 +49,17 @@ def small_batch(cfg, model):
     return dict(batch, query_labels=labels, class_indices=classes)
 
 
-@pytest.mark.parametrize("name", CONFIGS)
+@pytest.mark.parametrize("name", WITHOUT_DATA)
+def test_a_config_with_no_dataset_serves_inference(name):
+    options = {"model.backbone.pretrained": False, "model.backbone.depth": 1}
+    ready = ReadyModel(load_config(name, options), None)
+    loaded = ready.pipeline({"img": np.full((90, 80, 3), 100, np.uint8)})
+    with torch.no_grad():
+        (encoded,) = ready.model.encode_loaded([loaded], as_support=False)
+    assert encoded and all(tensor.isfinite().all() for tensor in encoded.values())
+
+
+@pytest.mark.parametrize("name", [name for name in CONFIGS if name not in WITHOUT_DATA])
 def test_builds_trains_and_predicts(name):
     cfg = load_config(name)
     checked_config(cfg)
