@@ -3,6 +3,7 @@ _base_ = "bam_r50_pascal-5i.py"
 reader = dict(type="Coco20i", contiguous=False)
 data_root = "data/coco"
 base_config = "pspnet_r50_coco-20i"
+model = dict(base_learner=dict(num_classes=61))
 
 _crop = dict(type="RandomWarp", size=641, scale=(0.8, 1.25), keep_object=0.85)
 train_dataloader = dict(dataset=dict(pipeline=[_crop]))

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 import torch
 from mmengine.config import Config
+from mmengine.utils import apply_to
 from typing_extensions import Self
 
 from mmfewshot_ext import __version__
@@ -27,8 +28,12 @@ from mmfewshot_ext.models.base import Entry
 from mmfewshot_ext.structures import Encoded
 
 from .background import read_ahead
+from .team import Team
 
 PREVIEW_SIDE = 1024
+
+Finish = Callable[[Any, Entry], Any]
+"""Takes the model and an encoded query to a result. Another process may be asked to run it."""
 
 
 class Prepared(NamedTuple):
@@ -36,13 +41,13 @@ class Prepared(NamedTuple):
 
     Attributes:
         query: What it is, without its image.
-        entry: The test pipeline's output and its encoding, as a batch of one. It is ``None`` for
-            a query that has an error, or that has its result already.
+        entry: The test pipeline's output and its encoding, as a batch of one, or what ``finish``
+            made of those. It is ``None`` for a query that has an error, or its result already.
         preview: The image shrunk for an overlay, if that was asked for.
     """
 
     query: Query
-    entry: Entry | None = None
+    entry: Any = None
     preview: np.ndarray | None = None
 
 
@@ -85,6 +90,7 @@ class FewShotInferencer:
         self._config_digest = digest({}, cfg.to_dict())
         self._arguments = None if model else (weights, device, cfg_options)
         self._others: dict[Path, Self] = {}
+        self._team: Team | None = None
         self._ready = ReadyModel(cfg, weights, self.model_type, self.task)
         self._ready.move_to(self.device)
         self.name, self.sources = self._ready.name, self._ready.sources
@@ -94,6 +100,24 @@ class FewShotInferencer:
                 f"{self.name} is transductive: a query's label would depend on the other "
                 "queries. Add --cfg-options transductive=False"
             )
+
+    @classmethod
+    def for_team(
+        cls,
+        team: Team,
+        model: PathLike | None = None,
+        weights: PathLike | None = None,
+        device: str | None = None,
+        cfg_options: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """An inferencer in each process of a team. The first one's shares its queries with them."""
+        arguments = cls, model, weights, device, cfg_options
+        answers = team.ask(_build, [(*arguments, rank == 0) for rank in range(team.size)])
+        if len({fingerprint for _, fingerprint in answers}) > 1:
+            raise FewShotError("The processes have different weights: check their files")
+        inferencer = answers[0][0]
+        inferencer._team = team
+        return inferencer
 
     @property
     def fingerprint(self) -> str:
@@ -166,6 +190,7 @@ class FewShotInferencer:
         batch_size: int,
         is_done: Callable[[Query], object] | None = None,
         previews: bool = False,
+        finish: Finish | None = None,
     ) -> Iterator[Prepared]:
         """Each query in order. Files are read on a second thread, one batch ahead of the model."""
 
@@ -178,20 +203,60 @@ class FewShotInferencer:
                 return Prepared(query, None, preview)
             return Prepared(query, Entry(self.pipeline({"img": image}), {}), preview)
 
-        with contextlib.closing(read_ahead(map(load, queries), batch_size)) as loaded:
-            while batch := list(itertools.islice(loaded, batch_size)):
-                self._encode_queries([item.entry for item in batch if item.entry])
-                while batch:  # hold no image for longer than its turn
-                    yield batch.pop(0)
+        team, size = self._team, self._team.size if self._team else 1
+        if team:
+            team.ask(_keep_finish, [(finish,)] * size)
+        with contextlib.closing(read_ahead(map(load, queries), size * batch_size)) as loaded:
+            while group := list(itertools.islice(loaded, size * batch_size)):
+                starts = range(0, size * batch_size, batch_size)
+                batches = [[item.entry for item in group[i : i + batch_size]] for i in starts]
+                if team:
+                    batches = team.ask(_run_batch, [(batch,) for batch in batches])
+                    if not finish:
+                        batches = apply_to(batches, torch.is_tensor, lambda x: x.to(self.device))
+                else:
+                    batches = [self._run(batches[0], finish)]
+                entries = (entry for batch in batches for entry in batch)
+                group = [item._replace(entry=e) for item, e in zip(group, entries, strict=True)]
+                del batches
+                while group:  # hold no image for longer than its turn
+                    yield group.pop(0)
 
     @torch.no_grad()
-    def _encode_queries(self, entries: list[Entry]) -> None:
-        """Fill in each entry's encoding, from one pass over them all."""
-        if entries:
+    def _run(self, batch: list[Entry | None], finish: Finish | None) -> list[Any]:
+        """Encode a batch, in one pass for each size of image, and finish each of its queries."""
+        by_size: dict[tuple, list[Entry]] = {}
+        for entry in filter(None, batch):
+            by_size.setdefault(entry.loaded["img"].shape, []).append(entry)
+        for entries in by_size.values():
             images = self.model.prepare([entry.loaded["img"] for entry in entries])
             for key, rows in self.model.encode_query(images).items():
                 for entry, row in zip(entries, rows.split(1), strict=True):
                     entry.encoded[key] = row
+        return [entry and finish(self.model, entry) for entry in batch] if finish else batch
+
+
+def _build(
+    state: dict[str, Any],
+    cls: Any,
+    model: Any,
+    weights: Any,
+    device: Any,
+    options: Any,
+    leads: bool,
+) -> tuple[Any, str]:
+    inferencer = state["inferencer"] = cls(model, weights, device or state["device"], options)
+    return inferencer if leads else None, inferencer.fingerprint
+
+
+def _keep_finish(state: dict[str, Any], finish: Finish | None) -> None:
+    state["finish"] = finish
+
+
+def _run_batch(state: dict[str, Any], batch: list[Entry | None]) -> list[Any]:
+    """The answer travels to another process, so its tensors must leave this one's GPU."""
+    answers = state["inferencer"]._run(batch, state["finish"])
+    return apply_to(answers, torch.is_tensor, torch.Tensor.cpu)
 
 
 def _device(name: str | torch.device | None) -> torch.device:

@@ -31,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.set_defaults(run=module.run)
     args = parser.parse_args(argv)
     try:
-        return args.run(args) or 0
+        return (args.around(args.run, args) if "around" in args else args.run(args)) or 0
     except KeyboardInterrupt:
         print("Stopped by Ctrl-C", file=sys.stderr)
         return 130

@@ -26,6 +26,7 @@ def add_queries(parser: argparse.ArgumentParser) -> None:
 
 
 def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(around=run_in_team)
     parser.add_argument(
         "--bands",
         nargs="+",
@@ -108,7 +109,35 @@ def build(inferencer: Any, args: argparse.Namespace, saved: str | None = None) -
 
     keep_freed_memory()
     model = args.model or (saved and shipped_model(Support.load(saved)))
-    return inferencer(model, args.weights, args.device, args.cfg_options)
+    arguments = model, args.weights, args.device, args.cfg_options
+    return inferencer.for_team(args.team, *arguments) if args.team else inferencer(*arguments)
+
+
+def run_in_team(run: Callable[[argparse.Namespace], int], args: argparse.Namespace) -> int:
+    """Run a command. Of several processes only the first does, and the others work for it."""
+    args.team, started_by = None, _launcher()
+    if not started_by:
+        return run(args)
+    from mmfewshot_ext.apis.team import Team
+
+    args.team = team = Team(started_by)
+    if not team.leads:
+        team.serve()
+        return 0
+    try:
+        return run(args)
+    finally:
+        team.dismiss()
+
+
+def _launcher() -> str | None:
+    """What started this process as one of several, if anything did."""
+    env = os.environ
+    if "RANK" in env and int(env.get("WORLD_SIZE", 1)) > 1:
+        return "pytorch"
+    # A batch script has Slurm's variables too, but only a step of `srun` has several processes.
+    tasks = env.get("SLURM_STEP_NUM_TASKS") or env.get("SLURM_NTASKS") or "1"
+    return "slurm" if "SLURM_STEP_ID" in env and int(tasks) > 1 else None
 
 
 def save_support(support: Any, args: argparse.Namespace) -> None:
