@@ -1,6 +1,7 @@
 """Models that match by colour and need no weights, so that the right answers are known."""
 
 import itertools
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -91,3 +92,17 @@ def interrupt_call(monkeypatch, owner, method, number):
         return original(*arguments)
 
     monkeypatch.setattr(owner, method, interrupted)
+
+
+def copies_at_each_write(monkeypatch, folder, run):
+    """Call ``run``, and give copies of a folder as a kill before each write would leave it."""
+    replace, copies = Path.replace, []
+
+    def copy_first(draft, target):
+        copies.append(shutil.copytree(folder, f"killed{len(copies)}"))
+        return replace(draft, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", copy_first)
+        assert run() == 0
+    return copies

@@ -1,16 +1,18 @@
 """Segment your own images from a few examples."""
 
 from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
 
-from mmfewshot_ext.errors import FewShotError, some_of
-from mmfewshot_ext.io.examples import Example, Examples
+from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.evaluation.measures import Ruler
+from mmfewshot_ext.evaluation.truth import TruthScore
+from mmfewshot_ext.io.examples import Examples
 from mmfewshot_ext.io.files import PathLike
 from mmfewshot_ext.io.images import Bands
-from mmfewshot_ext.io.inputs import Images, LeftOut
+from mmfewshot_ext.io.inputs import Images
 from mmfewshot_ext.io.naming import Classes
 from mmfewshot_ext.io.queries import Queries, Query
 from mmfewshot_ext.io.support import Support
@@ -18,8 +20,11 @@ from mmfewshot_ext.models.segmentors.base import FewShotSegmentor
 from mmfewshot_ext.registry import INFERENCERS
 from mmfewshot_ext.structures import Encoded
 
+from . import seg_check
 from .inferencer import FewShotInferencer, Prepared
+from .seg_answers import Answers
 from .seg_results import ResultFolder, Segmentation
+from .seg_shots import encode_folds
 
 
 @INFERENCERS.register_module()
@@ -51,6 +56,7 @@ class FewShotSegInferencer(FewShotInferencer):
         negatives: bool = False,
         stored_pixels: bool = False,
         bands: Bands = None,
+        check: bool = True,
     ) -> Support:
         """Encode examples. An image is a negative example of each class that it lacks.
 
@@ -67,58 +73,27 @@ class FewShotSegInferencer(FewShotInferencer):
             negatives: Images that an export lists with no annotation are negative examples.
             stored_pixels: The masks were drawn before the images' EXIF rotation.
             bands: The three bands to read as red, green and blue, or one to read as grey, from 1.
+            check: Predict each example from the others. The result is the support's ``check``.
         """
         reading: dict[str, Any] = dict(instances=instances, negatives=negatives, bands=bands)
         reading.update(boxes=boxes, classes=classes, stored_pixels=stored_pixels)
         examples = images if isinstance(images, Examples) else Examples(images, masks, **reading)
-        encoded = self._encode_examples(examples)
+        folds, necks = seg_check.survey(examples)
+        encoded, held_out = self._encode_examples(examples, folds if check else [])
         examples.left_out.warn("the examples")
-        about = dict(bands=examples.bands, origins=examples.origins, notes=tuple(examples.notes()))
-        return self._support(examples.classes, encoded, examples.files, **about)
+        about: dict[str, Any] = dict(bands=examples.bands, origins=examples.origins)
+        about.update(notes=tuple(examples.notes()))
+        about.update(necks=necks, convention=examples.convention, stamps=examples.stamps)
+        support = self._support(examples.classes, encoded, examples.files, **about)
+        return replace(support, check=seg_check.score(examples, held_out)) if check else support
 
-    def _encode_examples(self, examples: Examples) -> dict[int, Encoded]:
-        """Every class's support. Only one example's pixels are in memory at a time."""
-        by_class: dict[int, list[Encoded]] = {label: [] for label in examples.classes}
-        seen, too_small = set(), LeftOut()
-        for index in range(len(examples)):
-            example = examples[index]
-            shots = self._shots(example, len(by_class))
-            for label, name in examples.classes.items():
-                if label not in shots:
-                    by_class[label].append(shots[None])
-                elif shots[label]:
-                    by_class[label].append(shots[label])
-                    seen.add(label)
-                else:
-                    too_small.add(name, example.source)
-                    examples.left_out.add(f"{name} is too small to use there", example.name)
-            del example
-        for label, name in examples.classes.items():
-            if label not in seen:
-                raise FewShotError(
-                    f"The class {name} in {some_of(too_small.get(name, ()), 3)} is too small for "
-                    f"{self.name} to see: crop the image closer to it, or leave it out of --classes"
-                )
-        return self.model.merge_classes(by_class)
-
-    def _shots(self, example: Example, num_classes: int) -> dict[int | None, Encoded]:
-        """One image's shots by label, and under ``None`` its shot for the classes that it lacks.
-
-        The shot of a class that is too small to see is empty: it is no negative either.
-        """
-        shown, masks = example.annotation.labels, {}
-        for label in [*shown, None] if len(shown) < num_classes else shown:
-            mask = example.annotation.mask(label)
-            loaded = self.pipeline({"img": example.image, "gt_seg_map": mask})
-            masks[label] = loaded["gt_seg_map"]
-        batch = torch.from_numpy(np.stack(list(masks.values()))).to(self.device)
-        encoded = self.model.encode_shots(self.model.prepare([loaded["img"]]), batch)
-        return {
-            label: shot
-            if label is None or (mask.eq(1).any() and self.model.shows_class(shot))
-            else {}
-            for label, mask, shot in zip(masks, batch, encoded, strict=True)
-        }
+    def _encode_examples(
+        self, examples: Examples, folds: list[list[int]]
+    ) -> tuple[dict[int, Encoded], seg_check.HeldOut]:
+        """Every class's support, and what each fold's examples get from the others."""
+        encoded, *partial = encode_folds(self.model, self.pipeline, examples, folds)
+        rounds = zip(folds, partial, strict=True)
+        return encoded, seg_check.predict_held_out(self.model, self.pipeline, examples, rounds)
 
     def notes(self, support: Support) -> list[str]:
         """What the model has to tell the user about the classes of a support, a line each."""
@@ -137,22 +112,30 @@ class FewShotSegInferencer(FewShotInferencer):
         out_dir: PathLike | None = None,
         overwrite: bool = False,
         bands: Bands = None,
-    ) -> dict[str, list]:
+        truth: Images | None = None,
+        pixel_size: float | None = None,
+        split: bool | None = None,
+        export: str | Sequence[str] | None = None,
+    ) -> dict[str, Any]:
         """Segment images, or folders of them. See :meth:`stream` for the arguments.
 
         Returns:
             For each query, in ``predictions`` an H x W array of the labels in
-            ``support.classes`` and 0, in ``confidences`` a dict by class name, and with
-            ``return_vis``, in ``visualization`` an RGB overlay.
+            ``support.classes`` and 0, in ``confidences`` a dict by class name, in ``objects``
+            each object's measures, and with ``return_vis``, in ``visualization`` an RGB overlay.
+            With ``truth``, the key ``truth`` has the score of all queries, as in ``summary.json``.
 
         Raises:
             FewShotError: A query is unreadable. With ``out_dir``, the rest are written first.
         """
-        outputs: dict[str, list] = {"predictions": [], "confidences": [], "visualization": []}
-        errors = []
+        keys = "predictions", "confidences", "objects", "visualization"
+        outputs: dict[str, Any] = {key: [] for key in keys}
+        support, queries, errors = self.load_support(support), Queries(inputs, bands), []
+        score = None if truth is None else TruthScore(queries, truth, support)
         options: dict[str, Any] = dict(threshold=threshold, batch_size=batch_size, out_dir=out_dir)
-        options.update(overlays=bool(return_vis or out_dir), overwrite=overwrite, bands=bands)
-        for result in self.stream(inputs, support, **options):
+        options.update(overlays=bool(return_vis or out_dir), overwrite=overwrite)
+        options.update(truth=score, pixel_size=pixel_size, split=split, export=export)
+        for result in self.stream(queries, support, **options):
             if result.error:
                 errors.append(result.error)
                 if not out_dir:
@@ -160,11 +143,12 @@ class FewShotSegInferencer(FewShotInferencer):
                 continue
             outputs["predictions"].append(result.labels)
             outputs["confidences"].append(result.confidences)
+            outputs["objects"].append(result.objects())
             if return_vis:
                 outputs["visualization"].append(result.overlay()[..., ::-1].copy())
         if errors:
             raise FewShotError(errors[0])
-        return outputs
+        return outputs | ({"truth": score.summary()} if score else {})
 
     def stream(
         self,
@@ -177,6 +161,10 @@ class FewShotSegInferencer(FewShotInferencer):
         out_dir: PathLike | None = None,
         overwrite: bool = False,
         bands: Bands = None,
+        truth: Images | TruthScore | None = None,
+        pixel_size: float | None = None,
+        split: bool | None = None,
+        export: str | Sequence[str] | None = None,
     ) -> Generator[Segmentation, None, None]:
         """Yield one result at a time, holding no others. An unreadable query has an ``error``.
 
@@ -186,37 +174,45 @@ class FewShotSegInferencer(FewShotInferencer):
             threshold: A class with a lower confidence is left out. The default is the model's.
             batch_size: Queries that pass the backbone together.
             overlays: Keep what :meth:`Segmentation.overlay` needs, and write the overlays.
-            out_dir: Write label maps and a summary here. Results that are there already, from
-                the same file and settings, are read back and not made again.
+            out_dir: Write label maps here and, after the last one, the tables and the report.
+                Results that are there already, from the same file and settings, are read back.
             overwrite: Make every result anew, and replace earlier results that are in the way.
             bands: As for :meth:`encode_support`. The default is what the examples were read with.
+            truth: Masks of some or all queries, in any form that the examples' can have.
+            pixel_size: The side of a pixel in your units, for lengths and areas.
+            split: Split touching objects, or never. The default is where the examples' touch.
+            export: Any of "coco", "labelme" and "yolo", to write under ``out_dir``.
         """
         support = self.load_support(support)
         user, queries = self._user_of(support), self._queries(inputs, support, bands, batch_size)
         cut = user.model.threshold if threshold is None else threshold
         if not 0 <= cut <= 1:
             raise FewShotError(f"The threshold must be from 0 to 1, not {cut}")
-        folder = None
+        if export and not out_dir:
+            raise FewShotError("Exports are written to a folder: give out_dir too")
+        if not (truth is None or isinstance(truth, TruthScore)):
+            truth = TruthScore(queries, truth, support)
+        folder, answers = None, Answers(support, Ruler.of(support, split, pixel_size), truth)
         if out_dir:
-            read = [*support.sources, *user.sources]
-            folder = ResultFolder(out_dir, queries, read, overlays, overwrite)
+            read = [*support.sources, *user.sources, *(truth.masks.files if truth else ())]
+            folder = ResultFolder(out_dir, queries, read, overlays, overwrite, export)
             settings = user._settings(support, queries, threshold=float(cut))
-            folder.plan(settings, support.classes, {"model": user.name, "threshold": cut})
+            folder.plan(settings, {"model": user.name, "threshold": cut}, answers)
         is_done = folder.results.earlier if folder else None
         prepared = user._prepared(queries, batch_size, is_done, overlays)
-        results = user._results(prepared, support, cut, folder)
+        results = user._results(prepared, answers, cut, folder)
         return folder.write(results) if folder else (result for _, result in results)
 
     def _results(
         self,
         queries: Iterator[Prepared],
-        support: Support,
+        answers: Answers,
         threshold: float,
         folder: ResultFolder | None,
     ) -> Iterator[tuple[Query, Segmentation]]:
-        # Where two classes have the same margin, the pixel goes to the first name.
-        by_name = sorted(support.classes, key=support.classes.__getitem__)
-        supports = {label: self._on_device(support.encoded[label]) for label in by_name}
+        support = answers.support
+        on_device = {label: self._on_device(each) for label, each in support.encoded.items()}
+        supports = seg_check.by_name(on_device, support.classes)
         for query, entry, preview in queries:
             if entry:
                 with torch.no_grad():
@@ -230,5 +226,7 @@ class FewShotSegInferencer(FewShotInferencer):
                 result = folder.earlier(query)
             else:
                 result = Segmentation(query.file, error=query.error)
-            result.page, result.preview = query.page, preview
+            result.page, result.preview, result.ruler = query.page, preview, answers.ruler
+            if answers.truth and result.labels is not None:
+                result.ious = answers.truth.add(query, result.labels)
             yield query, result

@@ -12,16 +12,19 @@ import numpy as np
 from PIL import Image
 
 from mmfewshot_ext.errors import FewShotError
-from mmfewshot_ext.io.decoding import decode
+from mmfewshot_ext.evaluation.measures import Ruler
+from mmfewshot_ext.io import exports
 from mmfewshot_ext.io.files import PathLike
 from mmfewshot_ext.io.inputs import check_outputs, fold
 from mmfewshot_ext.io.queries import Queries, Query
 from mmfewshot_ext.io.record import RECORD, Record
+from mmfewshot_ext.io.result_maps import PALETTE, colour_of
 from mmfewshot_ext.io.results import Results
-from mmfewshot_ext.io.tables import json_layout
-from mmfewshot_ext.visualization.drawing import PALETTE, overlay
+from mmfewshot_ext.io.tables import Layout, json_layout
+from mmfewshot_ext.visualization.drawing import overlay
 
 from .background import in_background
+from .seg_answers import ANSWER_FILES, Answers, read_labels, stem_of
 
 SUMMARY = "summary.json"
 OVERLAYS = "vis"
@@ -38,6 +41,9 @@ class Segmentation:
         preview: The query in BGR, shrunk, if overlays were asked for.
         page: The page or frame, from 1, if the query is part of a stack or a video.
         reused: The result was in the output folder already, so the model did not run.
+        doubt: From 0 to 1, how much a label for this image should help, if the model can say.
+        ious: By class name, the IoU with the truth in percent, if the image has a true mask.
+        ruler: How :meth:`objects` splits and measures.
     """
 
     name: str
@@ -47,6 +53,14 @@ class Segmentation:
     error: str | None = None
     page: int | None = None
     reused: bool = False
+    doubt: float | None = None
+    ious: dict[str, float] | None = None
+    ruler: Ruler | None = field(default=None, repr=False)
+
+    def objects(self) -> list[dict[str, Any]]:
+        """Each object's class and measures, under the names of the columns of ``objects.csv``."""
+        assert self.ruler is not None and self.labels is not None
+        return [row for _, row in self.ruler.objects(self.labels)]
 
     def overlay(self) -> np.ndarray:
         """The labels drawn over the preview, in BGR."""
@@ -87,6 +101,7 @@ class ResultFolder:
         inputs: Other files of the run, which no result may replace.
         overlays: Write an overlay for each image.
         overwrite: See :class:`Results`.
+        export: The names of the formats to export.
     """
 
     def __init__(
@@ -96,12 +111,23 @@ class ResultFolder:
         inputs: Iterable[object] = (),
         overlays: bool = True,
         overwrite: bool = False,
+        export: str | Iterable[str] | None = None,
     ):
         self.folder, self._queries, self._overlays = Path(folder), queries, overlays
-        self._stems = output_stems(queries)
+        self._stems, self._exporters = output_stems(queries), exports.exporters_for(export)
         if self.folder.exists() and not self.folder.is_dir():
             raise FewShotError(f"The output {self.folder} is a file, not a folder")
-        record, names = Record(self.folder / RECORD), list(self._planned_names())
+        self._patterns = [f"{OVERLAYS}/{{}}.jpg"] * overlays + ["{}.png"]
+        exported = [pattern for each in self._exporters for pattern in each.files]
+        if exported:
+            exported.append(exports.PICTURE)
+            if any(fold(stem).startswith(f"{exports.FOLDER}/") for stem in self._stems):
+                raise FewShotError(
+                    f"The results of the queries' folder {exports.FOLDER} would be mixed with the "
+                    "exports: rename that folder"
+                )
+        planned = self._planned_names([*self._patterns, *exported])
+        record, names = Record(self.folder / RECORD), [*dict.fromkeys(planned), *ANSWER_FILES]
         inputs = [*queries.paths, *inputs]
         check_outputs([self.folder / name for name in (*names, SUMMARY)], inputs)
         record.check(names)
@@ -109,36 +135,33 @@ class ResultFolder:
             self.folder / SUMMARY, record, queries, self._stems, overwrite, inputs
         )
 
-    def _names(self, index: int, page: int | None) -> list[str]:
-        """An image's overlay, if it gets one, and its label map."""
-        stem = self._stems[index] + ("" if page is None else f"/{page:05}")
-        return [f"{OVERLAYS}/{stem}.jpg"] * self._overlays + [f"{stem}.png"]
-
-    def _planned_names(self) -> Iterator[str]:
-        for index in range(len(self._stems)):
-            for name in self._names(index, 1 if index in self._queries.pages else None):
-                yield name
-                if index in self._queries.pages:  # whichever other pages' files are there now
+    def _planned_names(self, patterns: list[str]) -> Iterator[str]:
+        for index, slot in enumerate(self._stems):
+            for pattern in patterns:
+                is_stack = index in self._queries.pages and "{}" in pattern
+                yield (name := pattern.format(stem_of(slot, 1 if is_stack else None)))
+                if is_stack:  # whichever other pages' files are there now
                     first = PurePosixPath(name)
                     for path in (self.folder / first.parent).glob(f"*{first.suffix}"):
                         if re.fullmatch(r"\d{5,}", path.stem):
                             yield str(first.with_name(path.name))
 
-    def plan(self, settings: str, classes: dict[int, str], about: dict[str, Any]) -> None:
+    def plan(self, settings: str, about: dict[str, Any], answers: Answers) -> None:
         """Say what this run is. That decides which earlier results stay.
 
         Args:
             settings: See :meth:`Results.plan`.
-            classes: Each class's name, by its label.
             about: What the summary says of the run, before its classes and images.
+            answers: What to make of all the label maps at the end.
         """
-        self._classes = classes
+        self._answers, self._classes = answers, answers.support.classes
         legend = [
-            {"label": label, "name": name, "colour": f"#{PALETTE[label].tobytes().hex()}"}
-            for label, name in classes.items()
+            {"label": label, "name": name, "colour": colour_of(label)}
+            for label, name in self._classes.items()
         ]
         left_out = {reason: len(names) for reason, names in self._queries.left_out.items()}
         self._about = {**about, "classes": legend, "left_out": left_out}
+        self._about["check"] = answers.support.check
         layout = json_layout({**self._about, "finished": False}, "images")
         self.results.plan(f"{settings} overlays={self._overlays}", layout)
 
@@ -146,16 +169,21 @@ class ResultFolder:
         """Read back a result that :meth:`Results.earlier` knows of."""
         entry = self.results.earlier(query)
         assert entry is not None
-        path = self.folder / entry.row["mask"]
-        labels = decode(path, str(path)).pixels[..., 0].copy()
-        return Segmentation(query.file, labels, entry.extra, reused=True)
+        labels = read_labels(self.folder / entry.row["mask"])
+        return Segmentation(
+            query.file, labels, entry.extra, reused=True, doubt=entry.row.get("doubt")
+        )
 
     def write(
         self, results: Iterable[tuple[Query, Segmentation]]
     ) -> Generator[Segmentation, None, None]:
         """Pass each result on once it is written. The summary lists those, however this ends."""
-        with self.results.writing(json_layout({**self._about, "finished": True}, "images")):
+        with self.results.writing(self._finish):
             yield from in_background(lambda pair: self._write(*pair), results)
+
+    def _finish(self) -> Layout:
+        found = self._answers.write(self.results, self._exporters, self._queries.bands)
+        return json_layout({**self._about, **found, "finished": True}, "images")
 
     def _write(self, query: Query, result: Segmentation) -> Segmentation:
         row: dict[str, Any] = {"file": query.file} | ({"page": query.page} if query.page else {})
@@ -165,7 +193,8 @@ class ResultFolder:
             image, buffer = Image.fromarray(result.labels), io.BytesIO()
             image.putpalette(PALETTE.tobytes())
             image.save(buffer, "PNG", compress_level=1)
-            *overlays, mask = self._names(query.input, query.page)
+            stem = stem_of(self._stems[query.input], query.page)
+            *overlays, mask = (pattern.format(stem) for pattern in self._patterns)
             files = {name: cv2.imencode(".jpg", result.overlay())[1].tobytes() for name in overlays}
             counts = image.histogram()
             row |= {
@@ -175,5 +204,7 @@ class ResultFolder:
                 "confidences": {name: round(c, 4) for name, c in result.confidences.items()},
                 "areas": {name: counts[label] for label, name in self._classes.items()},
             }
+            if result.doubt is not None:
+                row["doubt"] = result.doubt
             self.results.add(query, row, files | {mask: buffer.getvalue()}, result.confidences)
         return result

@@ -1,6 +1,7 @@
 """From examples to each class's support, for segmentors that encode each mask as a shot."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,36 +17,66 @@ MAX_SHOTS = 160
 Pipeline = Callable[[dict], dict]
 
 
-@torch.no_grad()
+class Shot(NamedTuple):
+    """What one example says of one class. ``example`` is its place among the examples."""
+
+    example: int
+    shows_class: bool
+    encoded: Encoded
+
+
 def encode_by_class(
     model: FewShotSegmentor, pipeline: Pipeline, examples: Examples
 ) -> dict[int, Encoded]:
-    """Every class's support, by label. Only one example's pixels are in memory at a time.
+    """Every class's support, by label. Only one example's pixels are in memory at a time."""
+    return encode_folds(model, pipeline, examples, [])[0]
 
-    Where the classes have more than ``MAX_SHOTS`` shots between them, some classes wait for
-    another pass over the examples, unless the model fits all of its classes together.
+
+@torch.no_grad()
+def encode_folds(
+    model: FewShotSegmentor, pipeline: Pipeline, examples: Examples, folds: list[list[int]]
+) -> list[dict[int, Encoded]]:
+    """The supports from all examples, and then from all but those of each fold.
+
+    Each shot is encoded once. Where the classes have more than ``MAX_SHOTS`` shots between them,
+    some wait for another pass over the examples, unless the model fits its classes together.
     """
-    supports: dict[int, Encoded] = {}
-    while pending := [label for label in examples.classes if label not in supports]:
-        supports |= model.merge_classes(_one_pass(model, pipeline, examples, pending))
+    supports: list[dict[int, Encoded]] = [{} for _ in range(len(folds) + 1)]
+    while pending := [label for label in examples.classes if label not in supports[0]]:
+        shots = _one_pass(model, pipeline, examples, pending)
+        for merged, fold in zip(supports, [[], *folds], strict=True):
+            if rest := without(shots, fold):
+                merged |= model.merge_classes(rest)
+        del shots, rest  # before the next pass
     return supports
+
+
+def without(shots: dict[int, list[Shot]], fold: list[int]) -> dict[int, list[Encoded]]:
+    """The shots of the examples outside a fold, for each class that one of them shows."""
+    rest = {label: [s for s in own if s.example not in fold] for label, own in shots.items()}
+    return {
+        label: [shot.encoded for shot in own]
+        for label, own in rest.items()
+        if any(shot.shows_class for shot in own)
+    }
 
 
 def _one_pass(
     model: FewShotSegmentor, pipeline: Pipeline, examples: Examples, labels: list[int]
-) -> dict[int, list[Encoded]]:
+) -> dict[int, list[Shot]]:
     """The shots of as many of these classes as fit in memory."""
     can_wait = type(model).merge_classes is FewShotSegmentor.merge_classes
-    shots: dict[int, list[Encoded]] = {label: [] for label in labels}
+    shots: dict[int, list[Shot]] = {label: [] for label in labels}
     seen = dict.fromkeys(labels, 0)  # a negative shot is shared, so only the others count
     too_small: dict[int, list[tuple[str, str]]] = {label: [] for label in labels}
-    for example in examples:
+    for index in range(len(examples)):
+        example = examples[index]
         found = _shots(model, pipeline, example, list(shots))
         for label in shots:
             if label not in found:
-                shots[label].append(found[None])
+                shots[label].append(Shot(index, False, found[None]))
             elif found[label]:
-                shots[label].append(found[label])
+                shots[label].append(Shot(index, True, found[label]))
                 seen[label] += 1
             else:
                 too_small[label].append((example.name, example.source))

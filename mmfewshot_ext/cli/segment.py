@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from mmfewshot_ext.errors import FewShotError
 
-from . import inference
+from . import answers, inference
 
 if TYPE_CHECKING:
     from mmfewshot_ext.io.examples import Examples
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="mask images, or LabelMe, YOLO or VOC XML files, named like the examples; folders of "
         "those; a COCO file; YOLO's data.yaml; or a CSV file of boxes (file,class,x1,y1,x2,y2)",
     )
-    parser.add_argument("--out", metavar="DIR", help="for label maps, overlays and summary.json")
+    parser.add_argument("--out", metavar="DIR", help="for label maps, tables and report.html")
     parser.add_argument(
         "--classes",
         nargs="+",
@@ -62,6 +62,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--no-vis", action="store_true", help="write no overlays")
     inference.add_shared_arguments(parser)
+    answers.add_arguments(parser)
 
 
 def parse_classes(words: list[str] | None) -> list[str] | dict[int, str] | None:
@@ -83,16 +84,19 @@ def parse_classes(words: list[str] | None) -> list[str] | dict[int, str] | None:
 def run(args: argparse.Namespace) -> int:
     from mmfewshot_ext.apis import FewShotSegInferencer
     from mmfewshot_ext.apis.seg_results import ResultFolder
+    from mmfewshot_ext.evaluation.verdicts import check_lines
 
     queries, examples = inference.find_queries(args), find_examples(args)
+    truth = answers.check_options(args, queries, examples)
     if queries:  # so that a bad output fails before the model is built
-        inputs = examples.files if examples else []
-        ResultFolder(args.out, queries, inputs, not args.no_vis, args.overwrite)
+        inputs = [*(examples.files if examples else ()), *(truth.masks.files if truth else ())]
+        ResultFolder(args.out, queries, inputs, not args.no_vis, args.overwrite, args.export)
     inference.check_support_output(args, queries, examples.files if examples else [])
     segment = inference.build(FewShotSegInferencer, args, None if examples else args.support[0])
-    support = (
-        segment.encode_support(examples) if examples else segment.load_support(args.support[0])
-    )
+    if examples:
+        support = segment.encode_support(examples, check=not args.no_check)
+    else:
+        support = segment.load_support(args.support[0])
     results = queries and segment.stream(
         queries,
         support,
@@ -101,7 +105,12 @@ def run(args: argparse.Namespace) -> int:
         overlays=not args.no_vis,
         out_dir=args.out,
         overwrite=args.overwrite,
+        truth=truth,
+        pixel_size=args.pixel_size,
+        split=args.split,
+        export=args.export,
     )
+    inference.say(*check_lines(support.check))  # first, so that a long, poor run can be stopped
     inference.save_support(support, args)
     tally = inference.follow(results, queries, lambda result: (result.error, result.reused))
     legend = (
@@ -109,6 +118,8 @@ def run(args: argparse.Namespace) -> int:
         for label, name in support.classes.items()
     )
     inference.say(*segment.notes(support), "Labels: " + ", ".join(legend), *support.notes)
+    if tally["new"] or tally["reused"]:
+        inference.say(*answers.closing_lines(args.out))
     return inference.conclude("Segmented", tally, queries, args.out)
 
 
@@ -118,13 +129,14 @@ def find_examples(args: argparse.Namespace) -> "Examples | None":
     from mmfewshot_ext.io.formats import other_format
     from mmfewshot_ext.io.inputs import PICTURE_SUFFIXES
 
-    options = {key: getattr(args, key) for key in ("instances", "negatives", "stored_pixels")}
+    options = {key: getattr(args, key) for key in answers.MASK_OPTIONS}
     options["classes"], first = parse_classes(args.classes), Path(args.support[0])
     if args.masks:
         return Examples(args.support, args.masks, bands=args.bands, in_order=False, **options)
     is_image = first.suffix.lower() in PICTURE_SUFFIXES or other_format(first)
     if len(args.support) > 1 or first.is_dir() or is_image:
         raise FewShotError(f"{first} has no mask: give --masks")
-    if given := [key.replace("_", "-") for key, value in options.items() if value]:
+    for_truth = answers.MASK_OPTIONS if args.truth else ()
+    if given := [key.replace("_", "-") for key in options if options[key] and key not in for_truth]:
         raise FewShotError(f"The saved support {first} has its classes already: drop --{given[0]}")
     return None

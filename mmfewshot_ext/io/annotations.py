@@ -10,9 +10,10 @@ import numpy as np
 from mmfewshot_ext.errors import FewShotError, some_of
 from mmfewshot_ext.io.decoding import decode, describe
 from mmfewshot_ext.io.mask_set import MaskSet
-from mmfewshot_ext.io.masks import survey
+from mmfewshot_ext.io.masks import Survey, survey
 from mmfewshot_ext.io.naming import Classes, Naming
 from mmfewshot_ext.io.offers import Mask
+from mmfewshot_ext.io.result_maps import find_results, read_result
 from mmfewshot_ext.io.shapes import BACKGROUND, IGNORED, OBJECT, Shapes, Size
 from mmfewshot_ext.io.stored import turn
 from mmfewshot_ext.structures import IGNORE
@@ -111,6 +112,7 @@ class Annotations:
     Attributes:
         classes: Each class's name, by its label in predictions.
         origins: For mask images, the values or colours that got each label.
+        values: For mask images, the label of each value that is a class.
         notes: Sentences about what the masks mark that is not used as a class.
         sources: What errors call each mask.
     """
@@ -127,7 +129,9 @@ class Annotations:
             str(mask.source) if isinstance(mask, Shapes) else describe(mask, f"masks[{index}]")
             for index, mask in enumerate(masks)
         ]
+        self.classes = self._settled_classes()
         self.origins: dict[int, str] = {}
+        self.values: dict[int, int] = {}
         self.notes: list[str] = []
         naming = Naming.of(classes)
         surveys = {
@@ -135,45 +139,71 @@ class Annotations:
             for index, (mask, source) in enumerate(zip(masks, self.sources, strict=True))
             if not isinstance(mask, Shapes)
         }
+        has_shapes = len(surveys) < len(masks)
+        marked = {index for index, each in surveys.items() if any(each.colours or each.stored)}
+        self._results = {} if instances else find_results(surveys)
+        if marked == self._results.keys() and not (has_shapes or self.classes):
+            self._results = {}  # with nothing else to say what the classes are, they do so
+        surveys = {index: each for index, each in surveys.items() if index not in self._results}
+        self._places = {index: place for place, index in enumerate(surveys)}
         self._set: MaskSet | None = None
-        if len(surveys) == len(masks):
-            self._set = MaskSet(list(surveys.values()), self.sources, naming, instances)
+        # Empty mask images may stand beside shapes, as negatives. They say nothing of the classes.
+        if marked - self._results.keys() or not (has_shapes or self._results):
+            sources = [self.sources[index] for index in surveys]
+            self._set = self._read_values(list(surveys.values()), sources, naming)
             self.classes, self.origins = self._set.classes, self._set.origins
-            self.notes = self._set.notes
-            return
-        for index, found in surveys.items():  # an empty one may stand beside shapes, as a negative
-            if any(found.colours or found.stored):
+            self.values, self.notes = self._set.values, self._set.notes
+        if has_shapes:
+            names = sorted({n for mask in masks if isinstance(mask, Shapes) for n in mask.names})
+            self._labels = self._name_shapes(names, naming.names)
+            if unused := [name for name in names if name not in self._labels]:
+                self.notes.append(f"Read as background: {some_of(unused)}")
+        for index, labels in self._results.items():
+            if unknown := set(labels.values()) - {0, *self.classes}:
                 raise FewShotError(
-                    f"{self.sources[index]} does not name its classes, as other annotations do: "
-                    "give all the masks in one form"
+                    f"{self.sources[index]} is a result with the label {min(unknown)}, but the "
+                    f"other masks give only {some_of(self.classes)}: add the examples that it was "
+                    "made from"
                 )
-        self._name_shapes(naming.names)
         if instances and len(self.classes) > 1:
             raise FewShotError(
                 f"--instances reads one class, but there are {some_of(self.classes.values())}. "
                 "Drop it: each shape is one object already"
             )
 
-    def _name_shapes(self, given: dict[int, str]) -> None:
-        names = sorted({n for mask in self._masks if isinstance(mask, Shapes) for n in mask.names})
+    def _settled_classes(self) -> dict[int, str]:
+        """The classes that are known before any mask is read."""
+        return {}
+
+    def _read_values(self, surveys: list[Survey], sources: list[str], naming: Naming) -> MaskSet:
+        """Decide what the values of the mask images mean."""
+        return MaskSet(surveys, sources, naming, self._instances)
+
+    def _name_shapes(self, names: list[str], given: dict[int, str]) -> dict[str, int]:
+        """Decide the label of each name that the shapes have."""
         where = some_of(dict.fromkeys(self.sources), 3)
-        self.classes = given or dict(enumerate(names, 1))
-        if not names:
+        self.classes = self.classes or given or dict(enumerate(names, 1))
+        if not self.classes or not (names or self._set):
             raise FewShotError(f"No pixel is marked in {where}")
         if not given:
             _check_spellings(names, where)
         if max(self.classes) >= IGNORE:
             raise FewShotError(f"The classes of {where} do not fit a label map's labels, 1 to 254")
-        self._labels = {name: label for label, name in self.classes.items()}
-        if len(given) == 1 and names in ([OBJECT], ["0"]):  # boxes or YOLO labels with no name
-            self._labels = dict.fromkeys(names, next(iter(given)))
-        for name in self._labels:
-            if name not in names:
+        labels = {name: label for label, name in self.classes.items()}
+        if len(labels) == 1 and names in ([OBJECT], ["0"]):  # boxes or YOLO labels with no name
+            return dict.fromkeys(names, next(iter(self.classes)))
+        if self._set:  # such as corrected results beside the first masks
+            if unknown := [name for name in names if name not in labels]:
                 raise FewShotError(
-                    f"The class {name} has no pixels in {where}: the classes are {some_of(names)}"
+                    f"Among {where}, the annotations have the class {unknown[0]}, but the mask "
+                    f"images have {some_of(labels)}. Name the masks' values alike with --classes, "
+                    "or give all the masks in one form"
                 )
-        if unused := [name for name in names if name not in self._labels]:
-            self.notes.append(f"Read as background: {some_of(unused)}")
+        elif missing := [name for name in labels if name not in names]:
+            raise FewShotError(
+                f"The class {missing[0]} has no pixels in {where}: the classes are {some_of(names)}"
+            )
+        return labels
 
     def read(self, index: int, size: Size, image: str, orientation: int = 1) -> Annotation:
         """The annotation of one image.
@@ -193,13 +223,17 @@ class Annotations:
         stored, masks = decode(mask, source), self._set
         mask_turn = mask_turn if self._stored_pixels else stored.orientation
         check(_turned(stored.pixels.shape, mask_turn))
+        if index in self._results:
+            labels = read_result(stored, source, self._results[index])
+            return _Painted(turn(labels, mask_turn), lambda: None)
         if masks is None:
-            return _Drawn(Shapes(source), self._labels, size, 1)
+            return _Drawn(Shapes(source), {}, size, 1)
+        place = self._places[index]
 
         def objects() -> np.ndarray | None:
-            return turn(masks.object_map(index, stored), mask_turn) if self._instances else None
+            return turn(masks.object_map(place, stored), mask_turn) if self._instances else None
 
-        return _Painted(turn(masks.label_map(index, stored), mask_turn), objects)
+        return _Painted(turn(masks.label_map(place, stored), mask_turn), objects)
 
 
 def _check_spellings(names: list[str], where: str) -> None:

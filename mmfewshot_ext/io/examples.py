@@ -1,5 +1,6 @@
 """The examples that a segmentor learns from, read from their files one at a time."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,9 +12,10 @@ from mmfewshot_ext.io.annotations import Annotation, Annotations
 from mmfewshot_ext.io.decoding import Page, decode
 from mmfewshot_ext.io.images import Bands, check_bands, to_picture
 from mmfewshot_ext.io.inputs import Images, LeftOut, find_images
-from mmfewshot_ext.io.naming import Classes
+from mmfewshot_ext.io.naming import Classes, Convention, Naming
 from mmfewshot_ext.io.pairing import pair_masks
 from mmfewshot_ext.io.shapes import Shapes, from_boxes
+from mmfewshot_ext.io.stamps import stamp
 
 
 class Example(NamedTuple):
@@ -37,6 +39,7 @@ class Examples:
         origins: For mask images, the values or colours that got each label.
         left_out: The images that are not used, by reason.
         files: The paths of all images and masks.
+        convention: How the masks are read.
     """
 
     def __init__(
@@ -64,7 +67,10 @@ class Examples:
         paired = [pair.mask for pair in self._pairs]
         self._annotations = Annotations(paired, classes, instances, stored_pixels)
         self.classes, self.origins = self._annotations.classes, self._annotations.origins
-        self.files = list(_paths([*(pair.image for pair in self._pairs), *paired]))
+        values = {} if instances else self._annotations.values
+        chosen = Naming.of(classes).by_value
+        self.convention = Convention(values, chosen, instances, negatives, stored_pixels)
+        self.files = list(paths_of([*(pair.image for pair in self._pairs), *paired]))
         # Annotations often share their images' folder, and are not "left out" of it.
         counted = {*map(str, self.files), *(n for ns in self._unused_masks.values() for n in ns)}
         for reason, names in self.left_out.items():
@@ -89,6 +95,13 @@ class Examples:
         annotation = self._annotations.read(index, size, name, orientation)
         return Example(name, image, annotation, self._annotations.sources[index])
 
+    @functools.cached_property
+    def stamps(self) -> frozenset[str]:
+        """What the images are known by, when they turn up among the queries."""
+        images = [pair.image for pair in self._pairs]
+        files = {image.path for image in images if isinstance(image, Page)}
+        return frozenset(map(stamp, [*files, *(i for i in images if not isinstance(i, Page))]))
+
     def notes(self) -> list[str]:
         """Sentences on how the examples read so far were understood, and on what is not used."""
         notes = list(self._annotations.notes)
@@ -100,7 +113,8 @@ class Examples:
         return notes + self._unused_masks.lines("the masks") + self.left_out.lines("the examples")
 
 
-def _paths(inputs: Sequence[object]) -> Iterator[Path]:
+def paths_of(inputs: Sequence[object]) -> Iterator[Path]:
+    """The files that images, pages, masks or shapes came from."""
     for item in inputs:
         path = item.source if isinstance(item, Shapes) else item
         path = path.path if isinstance(path, Page) else path

@@ -227,6 +227,6 @@ def _yolo_shape(fractions: np.ndarray) -> Painter:
         if len(points) == 2:
             shapes.box([points[0] - points[1] / 2, points[0] + points[1] / 2])(draw, size, value)
         else:
-            shapes.polygon(points)(draw, size, value)
+            shapes.polygon(points, in_pixels=True)(draw, size, value)
 
     return paint

@@ -32,10 +32,12 @@ class MaskSet:
         sources: What errors call each mask.
         naming: What the user said about the classes.
         instances: Each value is one object, and all are of one class.
+        labels: The label of each class's name, where that is settled already.
 
     Attributes:
         classes: Each class's name, by its label in predictions.
         origins: For each label, the values or colours that the masks hold for it.
+        values: The label of each value that is a class.
         notes: Sentences about the values that are no class.
     """
 
@@ -45,6 +47,7 @@ class MaskSet:
         sources: Sequence[str],
         naming: Naming,
         instances: bool = False,
+        labels: dict[str, int] | None = None,
     ):
         self._surveys, self._sources = surveys, sources
         self._soft = _soft_objects(surveys, sources, naming, instances)
@@ -60,14 +63,17 @@ class MaskSet:
             ignored = {VOC_BORDER}
         else:
             names, ignored = name_values(values, naming)
-        labels = {name: 1 for name in names.values()} if instances else _labels(names, naming)
-        self._labels = dict.fromkeys(ignored, IGNORE) | {v: labels[n] for v, n in names.items()}
+        if labels is None:
+            labels = {name: 1 for name in names.values()} if instances else _labels(names, naming)
+        self.values = {value: labels[name] for value, name in names.items()}
+        self._labels = dict.fromkeys(ignored, IGNORE) | self.values
         self.classes = {label: name for name, label in labels.items()}
         if list(self.classes) == [1] and not naming.names:
             self.classes = {1: OBJECT}
         self.origins = {
             label: _listed([value for value in names if names[value] == name], by_index)
             for name, label in labels.items()
+            if name in names.values()
         }
         self.notes = [
             f"{meaning}: {_listed(found, by_index)} ({sum(values.areas[v] for v in found)} pixels)"

@@ -58,6 +58,25 @@ class Naming:
         )
 
 
+@dataclass(frozen=True)
+class Convention:
+    """How the examples' masks were read, so that other masks of the user's are read alike.
+
+    Attributes:
+        values: For mask images, the label of each value that is a class.
+        by_value: The user said which value has which name.
+        instances: Each value of a mask image is one object.
+        negatives: An image that an export lists with no annotation shows none of the classes.
+        stored_pixels: The masks were drawn before the images' EXIF rotation.
+    """
+
+    values: dict[int, int] = field(default_factory=dict)
+    by_value: bool = False
+    instances: bool = False
+    negatives: bool = False
+    stored_pixels: bool = False
+
+
 def _is_background(name: str) -> bool:
     return name.strip("_").lower() == "background"
 

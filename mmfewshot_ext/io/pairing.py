@@ -50,7 +50,11 @@ class Pairing(NamedTuple):
 
 
 def pair_masks(
-    images: Sequence[Found], masks: Any, negatives: bool = False, in_order: bool = True
+    images: Sequence[Found],
+    masks: Any,
+    negatives: bool = False,
+    in_order: bool = True,
+    partial: bool = False,
 ) -> Pairing:
     """Give each image its mask. A stack and its stack of masks give a pair for each page.
 
@@ -62,6 +66,7 @@ def pair_masks(
         masks: Mask images, annotation files, folders of either, or a YOLO ``data.yaml``.
         negatives: Keep the images that an export lists with no annotation.
         in_order: Pair as many masks as images by their places, if their names are unrelated.
+        partial: Also leave out the images that have no mask image, unless that is all of them.
     """
     given, result = as_list(masks), Pairing([], LeftOut(), LeftOut())
     for item in [*(image.source for image in images), *given]:
@@ -79,7 +84,8 @@ def pair_masks(
             f"images needs its own entry in masks, which has {len(given)}"
         )
     else:
-        found = _pair_by_name(images, [o for each in offers for o in each or ()], given, result)
+        offered = [offer for each in offers for offer in each or ()]
+        found = _pair_by_name(images, offered, given, result, partial)
     for image, mask in zip(images, found, strict=True):
         if mask is None:
             result.images.add(NO_ANNOTATION, image.name)
@@ -153,7 +159,7 @@ def _telling_parts(stems: list[str]) -> list[frozenset[str]]:
 
 
 def _pair_by_name(
-    images: Sequence[Found], offers: list[Offer], given: list[Path], result: Pairing
+    images: Sequence[Found], offers: list[Offer], given: list[Path], result: Pairing, partial: bool
 ) -> list[Mask | None]:
     chosen = _choose(images, offers)
     if not any(chosen):  # a folder may hold one file about all of its images
@@ -164,7 +170,8 @@ def _pair_by_name(
         if isinstance(mask, list):  # a listing that is named after the image
             (entry,) = _choose([images[index]], opened(chosen[index]))  # type: ignore[arg-type]
             masks[index] = entry and entry.mask
-    if not any(isinstance(mask, Shapes) for mask in masks) and None in masks:
+    may_lack = any(isinstance(mask, Shapes) or (partial and mask) for mask in masks)
+    if None in masks and not may_lack:
         raise _no_mask(images[masks.index(None)], offers, given)
     _count_unused(offers, chosen, result.masks)
     return masks

@@ -7,7 +7,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import IO, Any
 
 import filelock
 
@@ -22,6 +22,15 @@ VERSION = 1
 def checksum(data: bytes) -> str:
     """The checksum by which a file is known to be as it was written."""
     return hashlib.sha256(data).hexdigest()
+
+
+def file_checksum(path: Path) -> str:
+    """The :func:`checksum` of a file, which is read a part at a time."""
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while part := file.read(1 << 18):
+            digest.update(part)
+    return digest.hexdigest()
 
 
 class Record:
@@ -68,7 +77,7 @@ class Record:
     def owns(self, name: str) -> bool:
         """Whether the file is there, exactly as it was written."""
         path, known = self.folder / name, self._checksums.get(name)
-        return bool(known and path.is_file() and checksum(path.read_bytes()) in known)
+        return bool(known and path.is_file() and file_checksum(path) in known)
 
     def check(self, names: Iterable[str]) -> None:
         """Refuse to go on if one of these files exists and is not ours."""
@@ -135,6 +144,16 @@ class Record:
             # With a fixed name for the draft, the next run replaces any that a kill left behind.
             with atomic_write(self.folder / name, f"{self.path.name}.partial") as file:
                 file.write(data)
+
+    @contextlib.contextmanager
+    def open(self, name: str) -> Iterator[IO[bytes]]:
+        """Like :meth:`write`, for one file that is too large to hold in memory."""
+        self.check([name])
+        draft = f"{self.path.name}.{checksum(os.fsencode(name))[:8]}.partial"
+        with atomic_write(self.folder / name, draft) as file:
+            yield file
+            file.flush()
+            self.announce({name: file_checksum(Path(file.name))})
 
 
 def _line(note: Mapping[str, Any]) -> bytes:

@@ -2,12 +2,14 @@
 
 import contextlib
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mmfewshot_ext.errors import FewShotError, some_of
-from mmfewshot_ext.io.inputs import fold, identity
+from mmfewshot_ext.io.decoding import ImageLike
+from mmfewshot_ext.io.inputs import Found, fold, identity
 from mmfewshot_ext.io.queries import Queries, Query, identify
 from mmfewshot_ext.io.record import Record
 from mmfewshot_ext.io.tables import Layout
@@ -69,6 +71,7 @@ class Results:
         self._inputs = [identify(found, record.folder) for found in queries.inputs]
         self._slots = slots or [source for source, _ in self._inputs]
         self._names = [found.name for found in queries.inputs]
+        self._sources = {s: f.source for s, f in zip(self._slots, queries.inputs, strict=True)}
         record.check([listing.name])
         self._settings = next((n["settings"] for n in record.notes if "settings" in n), None)
         earlier = [Entry(*note["entry"]) for note in record.notes if "entry" in note]
@@ -124,22 +127,30 @@ class Results:
         """The result that a query has already, if any."""
         return self._entries.get((query.input, query.page or 0))
 
+    def source(self, entry: Entry) -> ImageLike | None:
+        """The input of a result, unless it was an earlier run's and has gone or changed since."""
+        if entry.slot in self._sources:
+            return self._sources[entry.slot]
+        path = Path(os.path.realpath(self.record.folder / entry.source))
+        return path if identify(Found(path, ""), self.record.folder)[1] == entry.stamp else None
+
     def entries(self) -> list[Entry]:
         """All results so far: those of other inputs, and then this run's in order."""
         return self._others + [self._entries[key] for key in sorted(self._entries)]
 
     @contextlib.contextmanager
-    def writing(self, finished: Layout | None = None) -> Iterator[None]:
+    def writing(self, finish: Callable[[], Layout] | None = None) -> Iterator[None]:
         """Hold the output for this run. If it ends well, put the list in order.
 
         Args:
-            finished: The form of the list after that, if it is to say that the run is finished.
+            finish: Runs before that, to write the files that are about all the results. It gives
+                the last form of the list, which may say that the run is finished.
         """
         with self.record.locked():
             yield
             if self.entries():
                 self._start()
-                self._write_list(finished or self._layout)
+                self._write_list(finish() if finish else self._layout)
 
     def add(
         self,

@@ -83,14 +83,17 @@ def from_boxes(boxes: Any, source: str) -> Shapes:
     return Shapes(source, None, regions, checked=True)
 
 
-def positions(values: Any, size: Size, kind: str) -> np.ndarray:
-    """Coordinates as N x 2 (x, y) in pixels, if they can be meant for an image of this size."""
+def positions(values: Any, size: Size, kind: str, in_pixels: bool = False) -> np.ndarray:
+    """Coordinates as N x 2 (x, y) in pixels, if they can be meant for an image of this size.
+
+    Unless they are known to be ``in_pixels``, those that look like fractions of it are refused.
+    """
     numbers = np.asarray(values, float).ravel()
     shown = f"the {kind} {', '.join(f'{n:g}' for n in numbers[:8])}" + "..." * (len(numbers) > 8)
     if not len(numbers) or len(numbers) % 2 or not (np.abs(numbers) < 1e6).all():
         raise ValueError(f"{shown} is not a list of x and y positions")
     points = numbers.reshape(-1, 2)
-    if len(points) > 1 and numbers.max() <= 1.01 and (numbers % 1).any():
+    if not in_pixels and len(points) > 1 and numbers.max() <= 1.01 and (numbers % 1).any():
         raise ValueError(f"{shown} is in fractions of the image, and not in pixels")
     low, high = points.min(0) - 1, points.max(0) + 1
     inside = (np.minimum(high, np.add(size[::-1], 1)) - np.maximum(low, -1)).clip(0)
@@ -117,11 +120,11 @@ def box(corners: Any) -> Painter:
     return paint
 
 
-def polygon(outline: Any) -> Painter:
+def polygon(outline: Any, in_pixels: bool = False) -> Painter:
     """A polygon that covers the pixels that it does in COCO's own tools."""
 
     def paint(draw: ImageDraw.ImageDraw, size: Size, value: int) -> None:
-        points = positions(outline, size, "polygon")
+        points = positions(outline, size, "polygon", in_pixels)
         # Only its bounding box is rasterised, so thousands of small objects stay quick.
         corner = (np.floor(points.min(0)) - 1).clip(0).astype(int)
         width, height = (np.minimum(np.ceil(points.max(0)) + 1, size[::-1]) - corner).astype(int)

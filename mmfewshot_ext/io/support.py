@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ import torch
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.io.files import PathLike, atomic_write, check_replaceable, reading
 from mmfewshot_ext.io.inputs import check_outputs
+from mmfewshot_ext.io.naming import Convention
 from mmfewshot_ext.structures import Encoded
 
 VERSION = 2
@@ -50,6 +51,10 @@ class Support:
         bands: The bands that the examples were read with, and the default for queries.
         origins: For mask images, the values or colours that got each label. Not saved.
         notes: Sentences on how the examples were read, and on what was left out. Not saved.
+        check: For a segmentor, the self-check's result, as ``summary.json`` holds it.
+        necks: For each class whose objects touch in the examples, how to split them.
+        convention: How the examples' masks were read.
+        stamps: Checksums of the example images, by which they are known among the queries.
     """
 
     classes: dict[int, Any]
@@ -61,6 +66,10 @@ class Support:
     bands: tuple[int, ...] | None = None
     origins: dict[int, str] = field(default_factory=dict, repr=False)
     notes: tuple[str, ...] = field(default=(), repr=False)
+    check: dict[str, Any] | None = field(default=None, repr=False)
+    necks: dict[int, float] = field(default_factory=dict, repr=False)
+    convention: Convention = field(default_factory=Convention, repr=False)
+    stamps: frozenset[str] = field(default=frozenset(), repr=False)
 
     @classmethod
     def check_output(cls, path: PathLike, inputs: Iterable[object] = ()) -> None:
@@ -90,6 +99,8 @@ class Support:
             version=VERSION, model=self.model, fingerprint=self.fingerprint
         )
         about.update(classes=list(self.classes.items()), checksum=self.checksum(), bands=self.bands)
+        about.update(check=self.check, necks=self.necks, convention=asdict(self.convention))
+        about.update(stamps=sorted(self.stamps))
         with atomic_write(path) as file:
             file.write(safetensors.torch.save(tensors, {HEADER_KEY: json.dumps(about)}))
 
@@ -120,4 +131,17 @@ class Support:
                 (shared if label == SHARED else encoded[int(label)])[key] = value
             bands = tuple(about.get("bands") or ()) or None
             model, fingerprint = str(about["model"]), about["fingerprint"]
-            return cls(classes, encoded, model, fingerprint, (Path(path),), shared, bands)
+            fields = _about_examples(about)
+            return cls(classes, encoded, model, fingerprint, (Path(path),), shared, bands, **fields)
+
+
+def _about_examples(about: Mapping[str, Any]) -> dict[str, Any]:
+    """What a saved support knows of its examples. Version 1 kept none of it."""
+    convention = dict(about.get("convention", {}))
+    values = {int(value): int(label) for value, label in convention.pop("values", {}).items()}
+    return {
+        "check": about.get("check"),
+        "necks": {int(label): float(neck) for label, neck in about.get("necks", {}).items()},
+        "convention": Convention(values, **convention),
+        "stamps": frozenset(about.get("stamps", ())),
+    }

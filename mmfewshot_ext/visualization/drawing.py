@@ -1,6 +1,5 @@
 """Overlays, and sheets of captioned tiles."""
 
-import colorsys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,17 +7,11 @@ import cv2
 import numpy as np
 
 from mmfewshot_ext.io.files import atomic_write
+from mmfewshot_ext.io.result_maps import PALETTE
 from mmfewshot_ext.structures import IGNORE
 
 TILE = 192
 CAPTION = 20
-
-PALETTE = np.array(
-    [(0, 0, 0)]
-    + [colorsys.hsv_to_rgb(label * 0.618034 % 1, 0.9, 255) for label in range(IGNORE - 1)]
-    + [(255, 255, 255)]
-).astype(np.uint8)
-"""RGB colours of the labels 0 to 255. Neighbouring labels are far apart in hue."""
 
 
 def to_colour(image: np.ndarray) -> np.ndarray:

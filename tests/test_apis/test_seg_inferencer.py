@@ -230,7 +230,7 @@ def test_a_base_class_is_recognised_and_found(dbam, tmp_path):
 def test_bam_refuses_an_object_between_its_cells(trained):
     image, mask = np.full((97, 97, 3), 128, np.uint8), np.zeros((97, 97), np.uint8)
     mask[3, 3:6] = 1
-    with pytest.raises(FewShotError, match=r"masks\[0\] is too small for dbam_shapes"):
+    with pytest.raises(FewShotError, match=r"masks\[0\] is too small for the model"):
         trained.encode_support([image], [mask])
 
 

@@ -1,5 +1,4 @@
 import json
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -7,7 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
-from colour_models import ColourSegmentor, interrupt_call, save, scene, write_config
+from colour_models import (
+    ColourSegmentor,
+    copies_at_each_write,
+    interrupt_call,
+    save,
+    scene,
+    write_config,
+)
 from PIL import Image
 from support import command, real_data
 
@@ -160,7 +166,7 @@ def test_sub_folders_and_stacks_are_mirrored_and_the_rest_is_counted(segment, ca
             ("queries/day2/a.png", None, "day2/a.png"),
         ]
         lines = capsys.readouterr().out.splitlines()
-        assert lines[0] == "Labels: 1 = 1 (value 1), 2 = 2 (value 2)"
+        assert "Labels: 1 = 1 (value 1), 2 = 2 (value 2)" in lines
         assert lines[-2 - again].startswith("Left out 1 of the queries (not a kind of image")
         assert lines[-1] == "Segmented 4 of 4 images: queries/out"
     assert stripes("queries/out/day2-2/00002.png") == [2]
@@ -223,17 +229,11 @@ def test_a_run_that_dies_at_any_write_goes_on_to_the_same_results(segment, monke
     for name in "bc":
         save(f"queries/{name}.png", scene(1, 2)[0])
     assert segment("queries", *EXAMPLES, "--classes", "2=old", "--out", "out") == 0
-    replace, moments = Path.replace, []
-
-    def copy_first(draft, target):  # the folder as a kill at this moment would leave it
-        moments.append(shutil.copytree("out", f"killed{len(moments)}"))
-        return replace(draft, target)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Path, "replace", copy_first)
-        assert segment("queries", *EXAMPLES, "--out", "out") == 0
+    moments = copies_at_each_write(
+        monkeypatch, "out", lambda: segment("queries", *EXAMPLES, "--out", "out")
+    )
     expected = Path("out/summary.json").read_bytes()
-    assert len(moments) == 9 and summary()["finished"]
+    assert len(moments) == 12 and summary()["finished"]
     for folder in moments:
         done = 0
         if Path(folder, "summary.json").exists():
@@ -253,7 +253,7 @@ def test_ctrl_c_leaves_a_true_summary(segment, monkeypatch, capsys):
         save(f"queries/{name}.png", scene(1, 2)[0])
     with monkeypatch.context() as patch:
         interrupt_call(patch, ColourSegmentor, "predict", 3)
-        assert segment("queries", *EXAMPLES, "--out", "out") == 130
+        assert segment("queries", *EXAMPLES, "--out", "out", "--no-check") == 130
     assert len(capsys.readouterr().err.splitlines()) == 1
     assert len(assert_agrees_with_its_summary()) == 2 and not summary()["finished"]
     assert segment("queries", *EXAMPLES, "--out", "out") == 0

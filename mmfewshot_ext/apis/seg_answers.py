@@ -1,0 +1,178 @@
+"""From a folder's label maps to its tables, exports and report.
+
+These are made in one pass at the end of a run, from the label maps as they were written. A run
+that is taken up again, or that changes only its units or exports, thus needs no more of the model.
+"""
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mmfewshot_ext.evaluation import measures
+from mmfewshot_ext.evaluation.mask_scores import mean_iou
+from mmfewshot_ext.evaluation.truth import TruthScore
+from mmfewshot_ext.io.decoding import decode
+from mmfewshot_ext.io.export_images import ExportImages
+from mmfewshot_ext.io.exports import Exported, Exporter
+from mmfewshot_ext.io.images import Bands
+from mmfewshot_ext.io.inputs import LeftOut
+from mmfewshot_ext.io.outlines import Outline
+from mmfewshot_ext.io.queries import Query
+from mmfewshot_ext.io.record import Record
+from mmfewshot_ext.io.results import Entry, Results
+from mmfewshot_ext.io.stamps import KnownImages
+from mmfewshot_ext.io.support import Support
+from mmfewshot_ext.io.tables import csv_layout
+from mmfewshot_ext.visualization.report import Card, report
+
+IMAGES, OBJECTS, REPORT = ANSWER_FILES = ("images.csv", "objects.csv", "report.html")
+IMAGE_COLUMNS = ("file", "class", "count", "area", "confidence")
+SUGGESTIONS = 3
+
+AddRow = Callable[[Mapping[str, Any]], object]
+
+
+def stem_of(slot: str, page: int | None) -> str:
+    """The name of an image's results in their folder, without a suffix."""
+    return slot if page is None else f"{slot}/{page:05}"
+
+
+def read_labels(path: Path) -> np.ndarray:
+    """A label map that was written as a result."""
+    return decode(path, str(path)).pixels[..., 0].copy()
+
+
+@dataclass
+class Answers:
+    """What a run makes of its label maps.
+
+    Attributes:
+        support: The run's examples.
+        ruler: How objects are split and measured.
+        truth: The scores of this run's queries, if there are true masks.
+        progress: Wraps the items of a long stage, given a description, as ``tqdm`` does.
+    """
+
+    support: Support
+    ruler: measures.Ruler
+    truth: TruthScore | None = None
+    progress: Callable[[Sequence[Any], str], Iterable[Any]] = lambda items, _: items
+
+    def write(
+        self, results: Results, exporters: Sequence[type[Exporter]], bands: Bands
+    ) -> dict[str, Any]:
+        """Write the files about all of a folder's results, holding one image's at a time.
+
+        Returns:
+            What the summary says of all the images together.
+        """
+        record, entries, classes = results.record, results.entries(), self.support.classes
+        left_out, examples, cards = LeftOut(), KnownImages(self.support.stamps), []
+        with contextlib.ExitStack() as stack:
+            add_image, add_object = (stack.enter_context(t) for t in self._tables(record, entries))
+            exports = [exporter(record, classes) for exporter in exporters]
+            for export in exports:
+                stack.enter_context(export.writing())
+            images = ExportImages(results, bands, left_out)
+            stack.callback(images.close)
+            for entry in self.progress(entries, "Measuring"):
+                if entry.failed:
+                    add_image(entry.row)
+                elif not record.owns(entry.row["mask"]):
+                    left_out.add("its label map was changed or deleted", _name(entry))
+                else:
+                    labels = read_labels(record.folder / entry.row["mask"])
+                    counts, outlines = Counter[str](), []
+                    for each, row in self.ruler.objects(labels):
+                        add_object({"file": entry.row["file"], "page": entry.page, **row})
+                        counts[row["class"]] += 1
+                        outlines += [Outline(each)] * bool(exports)
+                    for row in self._image_rows(entry, counts):
+                        add_image(row)
+                    cards.append(self._card(entry, counts, results.source(entry) in examples))
+                    if exports:
+                        stem = stem_of(entry.slot, entry.page)
+                        name, picture = images.of(entry, stem)
+                        image = Exported(stem, name, labels.shape, outlines, picture)
+                        for export in exports:
+                            export.add(image)
+        cards.sort(key=lambda card: (card.is_example, -(card.doubt or 0)))
+        found = self._summary(cards, left_out)
+        errors = [entry.row["error"] for entry in entries if entry.failed]
+        with record.open(REPORT) as file:
+            for part in report(classes, self.support.check, found, cards, errors):
+                file.write(part.encode(errors="backslashreplace"))
+        return found
+
+    def _tables(
+        self, record: Record, entries: list[Entry]
+    ) -> list[contextlib.AbstractContextManager[AddRow]]:
+        """The tables of images and of objects. Each has only the further columns that it needs."""
+        page = ["page"] * any(entry.page for entry in entries)
+        iou, error = ["iou"] * bool(self.truth), ["error"] * any(e.failed for e in entries)
+        texts = [*self.support.classes.values(), *(entry.row["file"] for entry in entries)]
+        return [
+            _table(record, IMAGES, [*IMAGE_COLUMNS, *page, *iou, *error], texts),
+            _table(record, OBJECTS, ["file", *measures.COLUMNS, *page], texts),
+        ]
+
+    def _image_rows(self, entry: Entry, counts: Counter[str]) -> Iterator[dict[str, Any]]:
+        overlaps = self.truth.overlaps.get(_name(entry), {}) if self.truth else {}
+        for label, name in self.support.classes.items():
+            yield {
+                "file": entry.row["file"],
+                "class": name,
+                "count": counts[name],
+                "area": self.ruler.area(entry.row["areas"][name]),
+                "confidence": entry.row["confidences"][name],
+                "page": entry.page,
+                "iou": overlaps[label].iou if label in overlaps else None,
+            }
+
+    def _card(self, entry: Entry, counts: Counter[str], is_example: bool) -> Card:
+        row = entry.row
+        return Card(
+            name=_name(entry),
+            picture=entry.files[0],  # the overlay, or else the label map
+            counts=counts,
+            pixels={name: row["areas"][name] for name in counts},
+            doubt=row.get("doubt"),
+            iou=mean_iou(self.truth.overlaps.get(_name(entry), {})) if self.truth else None,
+            is_example=is_example,
+        )
+
+    def _summary(self, cards: list[Card], left_out: LeftOut) -> dict[str, Any]:
+        totals = {
+            name: {
+                "images": sum(name in card.counts for card in cards),
+                "count": sum(card.counts.get(name, 0) for card in cards),
+                "area": self.ruler.area(sum(card.pixels.get(name, 0) for card in cards)),
+                "split": label in self.ruler.necks,
+            }
+            for label, name in self.support.classes.items()
+        }
+        ranked = [card.name for card in cards if card.doubt is not None and not card.is_example]
+        return {
+            **({"truth": self.truth.summary()} if self.truth else {}),
+            "pixel_size": self.ruler.pixel_size,
+            "totals": totals,
+            "label_next": ranked[:SUGGESTIONS],
+            "notes": left_out.lines("the earlier results"),
+        }
+
+
+def _name(entry: Entry) -> str:
+    return Query(0, entry.row["file"], entry.page).name
+
+
+@contextlib.contextmanager
+def _table(record: Record, name: str, columns: list[str], texts: list[str]) -> Iterator[AddRow]:
+    layout = csv_layout(columns, texts)
+    with record.open(name) as file:
+        file.write(layout.head)
+        yield lambda row: file.write(layout.row(row))

@@ -1,0 +1,95 @@
+"""Scores in words that someone who does not know the measures can act on."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mmfewshot_ext.errors import some_of
+
+GOOD, FAIR = 75, 50
+"""The least IoU that is called good, and fair. A lower one is poor."""
+
+_MOST_NAMED = 3
+_SCALE = "100 is a perfect overlap, and 0 is none"
+
+
+def grade(iou: float) -> str:
+    """An IoU as "good", "fair" or "poor", judged as it is printed."""
+    return "good" if round(iou) >= GOOD else "fair" if round(iou) >= FAIR else "poor"
+
+
+def check_lines(check: Mapping[str, Any] | None) -> list[str]:
+    """The self-check in sentences. Those about one class are indented."""
+    if check is None:
+        return []
+    if check["mIoU"] is None:
+        return [
+            "Self-check: cannot check a class from one example. Label a second image, and each "
+            "will be predicted from the other."
+        ]
+    lines = [
+        f"Self-check: mIoU {check['mIoU']:.0f}, with each of the {check['images']} examples "
+        f"predicted from the others ({_SCALE}).",
+        *_class_lines(check),
+        *(f"  {name}: cannot check, as only one example shows it." for name in check["unchecked"]),
+    ]
+    if poor := _poor_classes(check):
+        lines.append(
+            f"The result is poor for {poor}: do not rely on those masks or their measurements. "
+            "Label more images, and mark every such object in each."
+        )
+    odd = sorted((row for row in check["examples"] if row["disagrees"]), key=lambda r: r["mIoU"])
+    lines += [
+        f"{row['file']} disagrees with the other examples about {some_of(row['disagrees'])}. "
+        "Check its mask. If that is right, label more images that look like it."
+        for row in odd[:_MOST_NAMED]
+    ]
+    if rest := odd[_MOST_NAMED:]:
+        lines.append(f"These disagree too: {some_of((row['file'] for row in rest), 3)}.")
+    return lines
+
+
+def truth_lines(truth: Mapping[str, Any] | None) -> list[str]:
+    """The score against known masks in sentences. Those about one class are indented."""
+    if truth is None:
+        return []
+    images = _count(truth["images"], "image")
+    if truth["mIoU"] is None:
+        first = f"Against the truth: no score, as nothing is marked or found in {images}."
+    else:
+        first = f"Against the truth: mIoU {truth['mIoU']:.1f} over {images} ({_SCALE})."
+    return [first, *_class_lines(truth), *truth["notes"]]
+
+
+def total_lines(summary: Mapping[str, Any]) -> list[str]:
+    """What was found in all the images, and which of them to label next."""
+    unit = "square units" if summary["pixel_size"] else "pixels"
+    lines = [
+        f"  {name}: {_count(each['count'], 'object')} in {_count(each['images'], 'image')}, "
+        f"covering {each['area']:,.10g} {unit}." + " Touching objects were split." * each["split"]
+        for name, each in summary["totals"].items()
+    ]
+    suggested = [f"Label these next: {', '.join(summary['label_next'])}"]
+    return ["Found:", *lines, *summary["notes"], *(suggested if summary["label_next"] else ())]
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + "s" * (number != 1)
+
+
+def _class_lines(score: Mapping[str, Any]) -> list[str]:
+    return [
+        f"  {name}: IoU {each['IoU']:.0f}, which is {grade(each['IoU'])}. {_area(each)}"
+        for name, each in score["classes"].items()
+    ]
+
+
+def _area(each: Mapping[str, Any]) -> str:
+    ratio = each["area_ratio"]
+    if ratio is None:
+        return "It is found, but no true mask shows it."
+    remark = ": too much is marked" if ratio > 1.25 else ": parts are missed" if ratio < 0.8 else ""
+    return f"The predicted area is {ratio:.2f} times the true area{remark}."
+
+
+def _poor_classes(score: Mapping[str, Any]) -> str:
+    return some_of(name for name, each in score["classes"].items() if grade(each["IoU"]) == "poor")
