@@ -15,6 +15,7 @@ from mmfewshot_ext.engine.inference import ReadyModel
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.io.files import PathLike, atomic_write, write_json
 from mmfewshot_ext.models import FewShotModel
+from mmfewshot_ext.models.backbones.timm_base import pretrained_weights
 from mmfewshot_ext.models.segmentors import FewShotSegmentor
 from mmfewshot_ext.structures import Encoded
 
@@ -134,6 +135,7 @@ def export_onnx(cfg: Config, checkpoint: PathLike | None, out_dir: PathLike) -> 
         "version": VERSION,
         "pipeline": ready.steps,
         "opset": OPSET,
+        "weights": pretrained_weights(model),
         "largest_relative_error": errors,
     }
     if isinstance(model, FewShotSegmentor):

@@ -1,6 +1,6 @@
 """Models and their parts. Importing this package registers them."""
 
-from . import backbones, classifiers, data_preprocessor, heads, losses, necks, segmentors
+from . import backbones, classifiers, data_preprocessor, fitted, heads, losses, necks, segmentors
 from .base import FewShotModel
 from .layers import self_attention
 
@@ -9,6 +9,7 @@ __all__ = [
     "backbones",
     "classifiers",
     "data_preprocessor",
+    "fitted",
     "heads",
     "losses",
     "necks",

@@ -39,10 +39,11 @@ class TimmViT(TimmNetwork):
         self.out_indices = list(out_indices)
         self.out_type = out_type
 
-    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+    def forward(self, images: Tensor, blocks: Sequence[int] = ()) -> tuple[Tensor, ...]:
+        """The outputs of ``blocks``, or else of ``out_indices``. Later blocks are not run."""
         outputs = fast_copy(self.net).forward_intermediates(
             images,
-            indices=self.out_indices,
+            indices=list(blocks) or self.out_indices,
             return_prefix_tokens=True,
             norm=True,
             stop_early=True,

@@ -6,7 +6,10 @@ import weakref
 from typing import Any
 
 import torch
+import torch.nn.functional as F
+from timm.layers import Attention
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from mmfewshot_ext.compat import is_compiling
 
@@ -18,9 +21,9 @@ _copies: weakref.WeakKeyDictionary[nn.Module, tuple[list, nn.Module]] = weakref.
 def fast_copy(module: nn.Module, fold: bool = False) -> Any:
     """A module that computes the same as a frozen ``module``, in less time.
 
-    Its linear layers go through :func:`dot`. It shares the weights that it does not change,
-    and is made again whenever a weight has been loaded, moved or changed in place. A module
-    that is being trained or traced is returned as it is.
+    Its linear layers and its attention go through :func:`dot`. It shares the weights that it does
+    not change, and is made again whenever a weight has been loaded, moved or changed in place. A
+    module that is being trained or traced is returned as it is.
 
     Args:
         module: The network.
@@ -56,6 +59,32 @@ class _DotLinear(nn.Module):
         return dot(x, self.weight, self.bias)
 
 
+class _AttentionByDot(TorchFunctionMode):
+    """PyTorch's fused attention goes to MKL on the CPU. On long sequences, ``dot`` is faster."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func is F.scaled_dot_product_attention and len(args) == 3:
+            queries = args[0]
+            plain = not any(isinstance(value, Tensor) or value for value in kwargs.values())
+            if plain and queries.device.type == "cpu" and queries.shape[-2] >= 512:
+                scale = queries.shape[-1] ** -0.5
+                heads = zip(*(part.flatten(0, -3) for part in args), strict=True)
+                mixed = [dot(dot(q * scale, k).softmax(1), v.T) for q, k, v in heads]
+                return torch.stack(mixed).reshape(queries.shape)
+        return func(*args, **kwargs)
+
+
+class _DotAttention(nn.Module):
+    def __init__(self, attention: nn.Module):
+        super().__init__()
+        self.attention = attention
+
+    def forward(self, *arguments: Any, **options: Any) -> Tensor:
+        with _AttentionByDot():
+            return self.attention(*arguments, **options)
+
+
 def _speed_up(module: nn.Module, fold: bool) -> None:
     previous = None
     for name, child in list(module.named_children()):
@@ -66,6 +95,8 @@ def _speed_up(module: nn.Module, fold: bool) -> None:
             module.add_module(name, nn.Identity())
         else:
             _speed_up(child, fold)
+            if type(child) is Attention:
+                module.add_module(name, _DotAttention(child))
         previous = child
 
 

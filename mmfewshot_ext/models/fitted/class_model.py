@@ -1,0 +1,173 @@
+"""Everything that is fitted for one class, and how its parts share the decision.
+
+The fitted parts, a regression on patches and a head on pixels, are exact on images that resemble
+the examples. The matcher is coarser, but finds an everyday object in a scene of any kind. Each
+query is shared between the two by how familiar it is, and by how well the matcher can draw the
+examples' own masks.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from mmfewshot_ext.models.layers.patch_matcher import PatchMatcher
+from mmfewshot_ext.structures import Encoded
+
+from . import views
+from .patch_regression import fit_regression, regress
+from .pixel_features import Appearance, appearance_of, pixel_maps, variance_of
+from .pixel_head import apply_head, fit_head, sample_pixels
+from .scale import coverage, rescale
+from .tiles import Tile, join
+
+# Scores shrink in images unlike the examples, so they are divided by their peak. This is the
+# query's share of that peak. The rest is the examples', so that noise is not scaled up to 1.
+OWN_PEAK = 0.85
+LEAST_PEAK = 0.3  # of the examples' peak: under this, the regression finds the class absent
+# A matcher that draws the examples at an IoU of 0.5 gets half of the say at this familiarity.
+EVEN_FAMILIARITY, FAMILIARITY_STEEPNESS = 0.56, 15.0
+MATCHER_STEEPNESS = 4.0  # turns the matcher's margin into a logit
+FLOOR = 1e-3  # is added to probabilities, to keep their logarithms finite
+
+
+class View(NamedTuple):
+    """A part of an image as every class reads it: see :mod:`.views` and :class:`PatchMatcher`."""
+
+    whole: Tensor
+    detail: Tensor
+    matching: Encoded
+
+
+class Evidence(NamedTuple):
+    """What the patches of N images say about one class.
+
+    Attributes:
+        regressed: The regression's scores, N x 1 x h x w.
+        matched: The matcher's scores, N x 1 x h' x w'.
+        regressed_peak: The highest of the regression's scores. This and the rest are N x 1 x 1 x 1.
+        matched_peak: The highest of the matcher's.
+        matched_confidence: The matcher's confidence that the class is there.
+        familiarity: The mean cosine from a patch to the most similar patch of the examples.
+    """
+
+    regressed: Tensor
+    matched: Tensor
+    regressed_peak: Tensor
+    matched_peak: Tensor
+    matched_confidence: Tensor
+    familiarity: Tensor
+
+    @staticmethod
+    def joined(tiles: list[Tile], parts: Sequence["Evidence"]) -> "Evidence":
+        """A whole image's evidence from its tiles', so that one rule decides in all of them."""
+        regressed, matched, *best, familiarity = map(list, zip(*parts, strict=True))
+        return Evidence(
+            join(tiles, regressed),
+            join(tiles, matched),
+            *(torch.stack(values).amax(0) for values in best),
+            torch.stack(familiarity).mean(0),  # type: ignore[call-arg]
+        )
+
+    def within(self, tile: Tile) -> "Evidence":
+        return self._replace(regressed=tile.crop(self.regressed), matched=tile.crop(self.matched))
+
+
+def fit_class(
+    matcher: PatchMatcher, shots: Sequence[Encoded], details: Sequence[Tensor], zoom: int
+) -> Encoded:
+    """Fit one class to its shots, given the detail of each at ``zoom``."""
+    pairs = list(zip(shots, details, strict=True))
+    matching = matcher.merge_shots([part("matcher", shot) for shot in shots])
+    regression = fit_regression(
+        (views.patch_features(shot["whole"], detail) for shot, detail in pairs),
+        [coverage(shot["mask"], detail.shape[3:]) for shot, detail in pairs],
+    )
+    scores = [regress(regression, views.patch_features(s["whole"], detail)) for s, detail in pairs]
+    peak = torch.stack([each.max() for each in scores]).max().clamp(min=1e-3)
+    samples, counts = [], []
+    for shot, regressed in zip(shots, scores, strict=True):
+        grid = shot["whole"].shape[3], shot["whole"].shape[4]
+        small = rescale(shot["image"], grid)
+        appearance = appearance_of(rescale(shot["image"], grid, zoom))
+        relative = _relative(regressed, regressed.max(), peak)
+        maps = pixel_maps(relative, appearance, variance_of(small))
+        samples.append(sample_pixels(maps, shot["mask"]))
+        counts.append(_matcher_counts(matcher, matching, shot, small))
+    intersection, union, background = torch.stack(counts).sum(0)
+    # With no background to learn from, the fitted parts would mark everything.
+    odds = torch.where(background > 0, (intersection / union).logit(0.01), 100.0)
+    return {
+        **prefixed("matcher", matching),
+        **prefixed("regression", regression),
+        **prefixed("head", fit_head(samples)),
+        "peak": peak,
+        "log_odds_of_matcher": odds,
+        "remembered": views.remember([shot["whole"] for shot in shots]),
+    }
+
+
+def gather_evidence(matcher: PatchMatcher, support: Encoded, view: View) -> Evidence:
+    """Score the patches of a view."""
+    regressed = regress(part("regression", support), views.patch_features(view.whole, view.detail))
+    matched, confidence = matcher.score(part("matcher", support), view.matching)
+    familiarity = views.similarities(view.whole, support["remembered"]).amax(2).mean(1)
+    values = regressed.amax((2, 3)), matched.amax(1), confidence, familiarity
+    enlarged = matcher.enlarge(matched, view.matching)
+    return Evidence(regressed, enlarged, *(value.reshape(-1, 1, 1, 1) for value in values))
+
+
+def decide(
+    matcher: PatchMatcher,
+    support: Encoded,
+    evidence: Evidence,
+    appearance: Appearance,
+    variance: Tensor,
+) -> Encoded:
+    """``logits`` of each pixel, and each image's ``confidence`` and ``familiarity``."""
+    relative = _relative(evidence.regressed, evidence.regressed_peak, support["peak"])
+    fitted = apply_head(part("head", support), pixel_maps(relative, appearance, variance))
+    matched = MATCHER_STEEPNESS * matcher.margin(evidence.matched, evidence.matched_peak)
+    matched = F.interpolate(matched, fitted.shape[2:], mode="bilinear")
+    strangeness = FAMILIARITY_STEEPNESS * (EVEN_FAMILIARITY - evidence.familiarity)
+    share = (support["log_odds_of_matcher"] + strangeness).sigmoid()
+
+    def blend(from_fitted: Tensor, from_matcher: Tensor) -> Tensor:
+        return from_fitted + share * (from_matcher - from_fitted)
+
+    sides = [blend((sign * fitted).sigmoid(), (sign * matched).sigmoid()) for sign in (-1, 1)]
+    present = (10 * (evidence.regressed_peak / support["peak"] - LEAST_PEAK)).sigmoid()
+    return {
+        "logits": (torch.cat(sides, 1) + FLOOR).log(),
+        "confidence": blend(present, evidence.matched_confidence).flatten(),
+        "familiarity": evidence.familiarity.flatten(),
+    }
+
+
+def prefixed(name: str, tensors: Mapping[str, Tensor]) -> Encoded:
+    """A part's tensors under its name, since supports and shots are flat."""
+    return {f"{name}_{key}": value for key, value in tensors.items()}
+
+
+def part(name: str, tensors: Mapping[str, Tensor]) -> Encoded:
+    """The inverse of :func:`prefixed`."""
+    start = f"{name}_"
+    return {key.removeprefix(start): v for key, v in tensors.items() if key.startswith(start)}
+
+
+def _relative(scores: Tensor, own_peak: Tensor, usual_peak: Tensor) -> Tensor:
+    return scores / (OWN_PEAK * own_peak.clamp(min=0) + (1 - OWN_PEAK) * usual_peak)
+
+
+def _matcher_counts(
+    matcher: PatchMatcher, matching: Encoded, shot: Encoded, image: Tensor
+) -> Tensor:
+    """The intersection and the union of an example's mask and the matcher's, and its background."""
+    query = matcher.encode_query(shot["whole"][:, -1], image)
+    scores, _ = matcher.score(matching, query)
+    drawn = matcher.enlarge(matcher.margin(scores, scores.max()), query)[0, 0] > 0
+    background, inside = coverage(shot["mask"], drawn.shape)
+    union = (inside + background * drawn).sum()
+    return torch.stack([(inside * drawn).sum(), union, background.sum()])

@@ -1,0 +1,115 @@
+"""The default segmentor, on a tiny random ViT whose features still tell colours apart."""
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mmfewshot_ext.apis import FewShotSegInferencer
+from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.models.fitted import scale, tiles
+
+TINY = {"pretrained": False, "depth": 1, "embed_dim": 24, "num_heads": 1}
+OPTIONS = {f"model.backbone.{key}": value for key, value in TINY.items()}
+
+
+def build(**options):
+    torch.manual_seed(0)
+    return FewShotSegInferencer("segment_dinov2-s", device="cpu", cfg_options=OPTIONS | options)
+
+
+@pytest.fixture(scope="module")
+def segment():
+    return build()
+
+
+def scene(seed, thickness=-1, side=200):
+    """A red disc or ring (1) and a green square (2) on noisy grey."""
+    rng, labels = np.random.default_rng(seed), np.zeros((side, side), np.uint8)
+    cv2.circle(labels, rng.integers(45, 65, 2).tolist(), 36, 1, thickness)
+    top, left = rng.integers(110, 130, 2)
+    labels[top : top + 60, left : left + 60] = 2
+    image = np.array([(110, 110, 110), (40, 40, 220), (40, 200, 40)])[labels]
+    return (image + rng.normal(0, 6, image.shape)).clip(0, 255).astype(np.uint8), labels
+
+
+def encode(segment, *scenes, **options):
+    return segment.encode_support(*map(list, zip(*scenes, strict=True)), **options)
+
+
+def iou(segment, support, image, truth):
+    predicted = segment(image, support)["predictions"][0]
+    pairs = [(predicted == label, truth == label) for label in support.classes]
+    return min((ours & theirs).sum() / (ours | theirs).sum() for ours, theirs in pairs)
+
+
+def test_thin_objects_are_zoomed_and_drawn_to_the_pixel(segment, tmp_path):
+    encode(segment, scene(0, thickness=1)).save(tmp_path / "support")
+    support = segment.load_support(tmp_path / "support")
+    assert len(support.encoded[1]["zoom"]) == 2
+    assert iou(segment, support, *scene(1, thickness=1)) > 0.8
+
+
+def test_the_order_of_examples_and_classes_changes_nothing(segment):
+    scenes = [scene(0), scene(1)]
+    swapped = [(image, np.uint8([0, 2, 1])[labels]) for image, labels in scenes[::-1]]
+    with torch.inference_mode():
+        second = encode(segment, *swapped).encoded
+    first = encode(segment, *scenes).encoded
+    assert len(first[1]["zoom"]) == 1
+    for label in (1, 2):
+        assert all(torch.equal(value, second[3 - label][k]) for k, value in first[label].items())
+
+
+def test_strokes_are_enough(segment):
+    image, labels = scene(0)
+    strokes = np.full_like(labels, 255)
+    strokes[::12] = labels[::12]
+    support = encode(segment, (image, strokes), classes={1: "disc", 2: "square"})
+    assert iou(segment, support, *scene(1)) > 0.9
+
+
+def test_a_long_strip_is_read_in_windows_and_an_empty_image_stays_empty(segment):
+    support, (image, labels) = encode(segment, scene(0)), scene(1)
+    empty = np.tile(image[-10:], (20, 1, 1))
+    strip = np.hstack([image, empty, empty, image[:, ::-1], image])
+    truth = np.hstack([labels, 0 * labels, 0 * labels, labels[:, ::-1], labels])
+    assert iou(segment, support, strip, truth) > 0.93
+    assert not segment(empty, support)["predictions"][0].any()
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 40), (333, 517)])
+def test_a_query_of_any_shape_gets_a_mask_of_that_shape(segment, shape):
+    image, labels = scene(0)
+    support = encode(segment, (image, labels == 1))
+    assert segment(cv2.resize(image, shape[::-1]), support)["predictions"][0].shape == shape
+
+
+@torch.no_grad()
+def test_a_held_out_example_is_predicted_without_its_own_mask(segment):
+    model, (first, truth), (second, labels) = segment.model, scene(0), scene(1)
+    masks = [torch.from_numpy(mask).byte()[None] for mask in (truth == 2, labels == 1)]
+    shots = [
+        model.encode_shots(model.prepare([image]), mask)[0]
+        for image, mask in zip((first, second), masks, strict=True)
+    ]
+    key = int(shots[0]["key"])
+    sample = model.fit({1: shots}, folds=[[key]]).held_out[key]
+    assert (sample.pred_sem_seg.data[0].numpy() == (truth == 1)).mean() > 0.99
+    assert 0 <= sample.uncertainty < 0.3 and sample.familiarity > 0.6
+
+
+@pytest.mark.parametrize("size", [0, 10**6, "large", 448.5])
+def test_an_impossible_size_is_refused(size):
+    with pytest.raises(FewShotError, match="size"):
+        build(**{"model.size": size})
+
+
+@given(st.integers(1, 200), st.integers(1, 200), st.integers(1, 3))
+def test_tiles_join_into_what_they_were_cut_from(rows, columns, cells):
+    maps = torch.arange(rows * columns * cells**2).float().reshape(1, rows * cells, -1)
+    grown = [tile.grown() for tile in tiles.cut((rows, columns))]
+    assert max(max(tile.shape) for tile in grown) < 1.5 * scale.VIEW
+    torch.testing.assert_close(tiles.join(grown, [tile.crop(maps) for tile in grown]), maps)
