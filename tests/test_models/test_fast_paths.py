@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from torch import nn
 
 from mmfewshot_ext.models.backbones import TimmResNet
-from mmfewshot_ext.models.layers.coarse_maps import coarse_maps
 from mmfewshot_ext.models.layers.conv_block import ConvBlock
+from mmfewshot_ext.models.layers.feature_maps import FeatureMaps
 from mmfewshot_ext.models.layers.winograd import WinogradConv2d, gains_from_winograd
 
 
@@ -36,10 +36,10 @@ def test_a_coarse_map_is_every_second_cell_of_the_whole_one():
     backbone = TimmResNet(
         "resnet26", channels=(4, 4, 4, 4), frozen=True, zero_init_last=False
     ).eval()
-    maps = backbone(torch.randn(1, 3, 393, 385))
-    torch.testing.assert_close(coarse_maps(backbone, maps, 2)[-1], maps[-1][..., ::2, ::2])
-    small = backbone(torch.randn(1, 3, 97, 97))
-    assert coarse_maps(backbone, small, 2) is small
+    images = torch.randn(1, 3, 393, 385)
+    expected = FeatureMaps(backbone, images)[-1][..., ::2, ::2]
+    torch.testing.assert_close(FeatureMaps(backbone, images).coarse(2)[-1], expected)
+    assert FeatureMaps(backbone, images[..., :97, :97]).coarse(2)[-1].shape[2:] == (13, 13)
 
 
 @pytest.mark.parametrize("training", [True, False])

@@ -14,6 +14,7 @@ from torch.overrides import TorchFunctionMode
 from mmfewshot_ext.compat import is_compiling
 
 from .linear import dot
+from .winograd import WinogradConv2d, gains_from_winograd
 
 _copies: weakref.WeakKeyDictionary[nn.Module, tuple[list, nn.Module]] = weakref.WeakKeyDictionary()
 
@@ -21,8 +22,9 @@ _copies: weakref.WeakKeyDictionary[nn.Module, tuple[list, nn.Module]] = weakref.
 def fast_copy(module: nn.Module, fold: bool = False) -> Any:
     """A module that computes the same as a frozen ``module``, in less time.
 
-    Its linear layers and its attention go through :func:`dot`. It shares the weights that it does
-    not change, and is made again whenever a weight has been loaded, moved or changed in place. A
+    Its linear layers and its attention go through :func:`dot`, and on the CPU its wide 3 x 3
+    convolutions go by Winograd's method. It shares the weights that it does not change,
+    and is made again whenever a weight has been loaded, moved or changed in place. A
     module that is being trained or traced is returned as it is.
 
     Args:
@@ -40,6 +42,7 @@ def fast_copy(module: nn.Module, fold: bool = False) -> Any:
         with torch.inference_mode(False), torch.no_grad():
             twin = copy.deepcopy(module, {id(tensor): tensor for tensor in tensors})
             _speed_up(twin, fold)
+            _speed_up_convolutions(twin)
         _copies[module] = stamp, twin
     return _copies[module][1]
 
@@ -98,6 +101,17 @@ def _speed_up(module: nn.Module, fold: bool) -> None:
             if type(child) is Attention:
                 module.add_module(name, _DotAttention(child))
         previous = child
+
+
+def _speed_up_convolutions(network: nn.Module) -> None:
+    for parent in list(network.modules()):
+        for name, conv in parent.named_children():
+            if type(conv) is not nn.Conv2d or not conv.weight.is_cpu:
+                continue
+            if gains_from_winograd(conv):
+                parent.add_module(name, WinogradConv2d(conv))
+            elif conv.kernel_size == (1, 1):
+                conv.dilation = 2, 2  # which changes no result, as `dot` explains
 
 
 def _fold(conv: nn.Conv2d, norm: Any) -> None:

@@ -7,8 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .coarse_map import coarse_map
 from .fast_copy import fast_copy
 from .resize import resize
+from .winograd import WinogradConv2d
 
 
 class FeatureMaps(Sequence[Tensor]):
@@ -45,6 +47,13 @@ class FeatureMaps(Sequence[Tensor]):
                 self._maps.append(self._last_stage(self._maps[-1]))
         return self._maps[index]
 
+    def coarse(self, step: int) -> Sequence[Tensor]:
+        """These maps with the last on every ``step``-th cell, if that saves computing it whole."""
+        if self._last_stage is None or len(self._maps) == self._length:
+            return self
+        last = coarse_map(self._last_stage, self._maps[-1], step)
+        return self if last is None else [*self._maps, last]
+
     @torch.no_grad()
     def masked_last(self, masks: Tensor) -> list[tuple[Tensor, Tensor]]:
         """For each of N x 1 x H x W masks, the last map of the masked object, and its mask there.
@@ -78,7 +87,8 @@ def _reach(stage: Any) -> int | None:
         return None
     reach = 0
     for layer in stage.modules():
-        if type(layer) is nn.Conv2d and layer.stride == (1, 1):
+        plain = type(layer) in (nn.Conv2d, WinogradConv2d)  # a subclass may pad in its own way
+        if plain and isinstance(layer, nn.Conv2d) and layer.stride == (1, 1):
             reach += max(layer.dilation) * (max(layer.kernel_size) // 2)
         elif not (list(layer.children()) or type(layer) in (nn.BatchNorm2d, nn.ReLU, nn.Identity)):
             return None

@@ -15,6 +15,7 @@ from torch import Tensor
 from typing_extensions import Self
 
 from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.models.layers.fast_copy import fast_copy
 from mmfewshot_ext.models.layers.feature_maps import FeatureMaps
 from mmfewshot_ext.models.layers.pooling import masked_average
 from mmfewshot_ext.models.layers.resize import resize, restore
@@ -50,6 +51,9 @@ class BaseAndMetaSegmentor(FewShotSegmentor):
             if so do not suppress that class. Benchmarks leave this off; inferencers set it.
         meta_learner: Config of any :class:`FrozenBackboneSegmentor`, without its backbone. The
             default is :class:`MetaLearner`.
+        support_step: On a support, the base learner reads only every second row and column of
+            a dilated backbone's last map, for a quarter of the cost. 1 reads them all. Its labels
+            serve only to recognise base classes and to pool PFOM's negatives.
         **options: See :class:`FewShotSegmentor`.
     """
 
@@ -78,6 +82,7 @@ class BaseAndMetaSegmentor(FewShotSegmentor):
         generalized_threshold: float | None = None,
         recognise_base_classes: bool = False,
         meta_learner: dict | None = None,
+        support_step: int = 2,
         **options: Any,
     ):
         super().__init__(**options)
@@ -100,6 +105,7 @@ class BaseAndMetaSegmentor(FewShotSegmentor):
         self.loss_pfom: Any = loss_pfom and MODELS.build(loss_pfom)
         self.align_corners = wrapped.align_corners
         self.psi_index = psi_index
+        self.support_step = support_step
         self.meta_loss_weight = meta_loss_weight
         self.generalized_threshold = generalized_threshold
         self.recognise_base_classes = recognise_base_classes
@@ -116,8 +122,8 @@ class BaseAndMetaSegmentor(FewShotSegmentor):
         return {**super().protocol(), "generalized_threshold": self.generalized_threshold}
 
     @torch.no_grad()
-    def _base_logits(self, maps: FeatureMaps) -> Tensor:
-        return self.base_learner(maps)
+    def _base_logits(self, maps: Sequence[Tensor]) -> Tensor:
+        return fast_copy(self.base_learner)(maps)
 
     def encode_shots(self, images: Tensor, masks: Tensor) -> list[Encoded]:
         return self._shots_from(self.meta_learner.maps(images), masks)
@@ -128,7 +134,8 @@ class BaseAndMetaSegmentor(FewShotSegmentor):
         if self.ensemble:
             own["gram"] = self.ensemble.gram(maps[self.psi_index]).expand(len(masks), -1, -1)
         if self.base_learner and self.recognise_base_classes and not self.training:
-            labels = self._base_logits(maps).argmax(1)
+            logits = self._base_logits(maps.coarse(self.support_step))
+            labels = resize(logits, maps[-2].shape[2:]).argmax(1)  # a grid that is never coarse
             found = F.one_hot(labels, self.base_learner.num_classes).movedim(-1, 1)
             weights = resize(masks, labels.shape[1:])
             own["base_inside"] = masked_average(found, weights)
@@ -228,6 +235,7 @@ class BaseAndMetaSegmentor(FewShotSegmentor):
             losses["loss_final"] = self.meta_learner.mask_loss(outputs["logits"], truth)
             losses |= self.ensemble.log_values()
         if self.loss_pfom:
-            prototypes = pfom_prototypes(supports, self._base_logits(maps), query, outputs)
+            on_supports = self._base_logits(maps.coarse(self.support_step))
+            prototypes = pfom_prototypes(supports, on_supports, query, outputs)
             losses["loss_pfom"] = self.loss_pfom(*prototypes)
         return losses

@@ -1,8 +1,6 @@
 """A dilated backbone's last map on a coarser grid, at a fraction of the cost."""
 
 import copy
-import inspect
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -12,27 +10,23 @@ MIN_CELLS = 48  # a map with a shorter side is too small to thin out, and cheap 
 
 
 @torch.no_grad()
-def coarse_maps(backbone: Any, maps: Sequence[Tensor], step: int) -> Sequence[Tensor]:
-    """The ``maps``, but with only every ``step``-th row and column of the last one.
+def coarse_map(stage: Any, before: Tensor, step: int) -> Tensor | None:
+    """Every ``step``-th row and column of ``stage(before)``, or ``None`` if that saves nothing.
 
     A convolution with dilation 4 links only cells that are 4 apart. So on every second cell, the
-    same convolution with dilation 2 gives the same values, for a quarter of the work. The maps
-    come back unchanged unless the backbone has ``stages()`` and its last stage is dilated.
+    same convolution with dilation 2 gives the same values, for a quarter of the work.
     """
-    if step == 1 or not inspect.ismethod(getattr(backbone, "stages", None)):
-        return maps
-    stage, before = backbone.stages()[-1], maps[-2]
     wide = _wide_convolutions(stage) if isinstance(stage, nn.Module) else []
-    dilated = wide and all(conv.stride == (1, 1) and min(conv.dilation) > 1 for conv in wide)
-    if not dilated or stage.training or min(before.shape[2:]) < MIN_CELLS:
-        return maps
+    dilated = wide and all(c.stride == (1, 1) and c.dilation[0] % step == 0 for c in wide)
+    if step == 1 or not dilated or stage.training or min(before.shape[2:]) < MIN_CELLS:
+        return None
     thinned = copy.deepcopy(stage, {id(t): t for t in (*stage.parameters(), *stage.buffers())})
     for conv in _wide_convolutions(thinned):
-        conv.dilation = tuple(max(each // step, 1) for each in conv.dilation)
+        conv.dilation = tuple(each // step for each in conv.dilation)
         conv.padding = tuple(
             d * (k // 2) for d, k in zip(conv.dilation, conv.kernel_size, strict=True)
         )
-    return [*maps[:-1], thinned(before[..., ::step, ::step])]
+    return thinned(before[..., ::step, ::step].contiguous(memory_format=torch.channels_last))
 
 
 def _wide_convolutions(stage: nn.Module) -> list[nn.Conv2d]:
