@@ -7,6 +7,8 @@ decoder and ensemble are this package's. Its loading is mmseg's transforms, one 
 
 import csv
 import itertools
+import subprocess
+import sys
 from unittest import mock
 
 import numpy as np
@@ -95,6 +97,9 @@ def stage_2_step(data):
     return seconds(step, repeats=2)
 
 
+dbam_step = stage_2_step  # DBAM is held to the time of plain BAM
+
+
 def stage_1_step(data):
     backbone = dict(RESNET, type="ResNetV1c", _delete_=True)
     head = dict(PSP, type="PSPHead", align_corners=True, _delete_=True)
@@ -122,7 +127,7 @@ def loading(data):
     return seconds(lambda: [len(load()) for _ in range(200)]) / 100
 
 
-loading_from_disk = loading
+loading_first_epoch = loading
 
 
 def _easyfsl(data, split, episodes):
@@ -191,3 +196,21 @@ def default_query(data):
     model = timm.create_model("vit_small_patch14_dinov2.lvd142m", img_size=448).eval()
     image = torch.randn(1, 3, 448, 448)
     return seconds(lambda: model.forward_features(image), repeats=8)
+
+
+BARE_SCRIPT = """
+import sys, numpy, timm, torch
+from PIL import Image
+name = "vit_small_patch14_dinov2.lvd142m"
+model = timm.create_model(name, pretrained=True, img_size=448).eval()
+with torch.no_grad():
+    for path in sys.argv[1:]:
+        pixels = numpy.array(Image.open(path).resize((448, 448)))
+        model.forward_features(torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255)
+"""
+
+
+def one_query_command(data):
+    """A bare script that loads DINOv2-S and runs it on the same two images."""
+    line = [sys.executable, "-c", BARE_SCRIPT, *sorted((data.voc / "JPEGImages").iterdir())[:2]]
+    return seconds(lambda: subprocess.run(line, check=True, capture_output=True))

@@ -1,10 +1,9 @@
 """This package's side of each row. Weights are random: time does not depend on them."""
 
-import itertools
+import statistics
 import time
 
 import numpy as np
-import torch
 from common import BATCH, FOLD_EPISODES, FOLD_IMAGES, command, seconds
 from mmengine.hooks import Hook
 from mmengine.optim import build_optim_wrapper
@@ -16,7 +15,6 @@ from mmfewshot_ext.engine import FewShotRunner
 from mmfewshot_ext.engine.catalog import load_config
 from mmfewshot_ext.engine.checkpoint import write_checkpoint
 from mmfewshot_ext.engine.settings import build_dataset, model_config
-from mmfewshot_ext.models.base import Entry
 from mmfewshot_ext.registry import MODELS
 
 BAM, RELATION = "bam_r50-released_pascal-5i", "relation-net_conv4_mini-imagenet"
@@ -61,23 +59,18 @@ def fold_test_5shot(data):
     return _fold_test(data, 5)
 
 
-@torch.no_grad()
 def _episodes(data, support_is_encoded):
-    _, model, dataset = parts(BAM, data.voc, "test")
-    model.eval()
-    times = []
+    """Through the inferencer, from the files to the mask, on a fold's first episodes."""
+    segment = FewShotSegInferencer(BAM, _checkpoint(BAM, data.voc, data))
+    dataset, times = parts(BAM, data.voc, "test")[2], []
     for index in range(9):  # the first warms up
         episode = dataset.episode(0, index)
-        shot, query = (
-            dataset.load(episode.supports[0], True),
-            dataset.load(episode.queries[0], False),
-        )
+        (class_id, shot), (_, query) = episode.supports[0], episode.queries[0]
+        mask = dataset.reader.mask(shot, class_id) == 1
         start = time.perf_counter()
-        supports = [Entry(shot, *model.encode_loaded([shot], True))]
+        support = segment.encode_support([dataset.reader.files(shot)[0]], [mask])
         start = time.perf_counter() if support_is_encoded else start
-        model.predict_episode(
-            episode, supports, [Entry(query, *model.encode_loaded([query], False))]
-        )
+        segment(dataset.reader.files(query)[0], support)
         times.append(time.perf_counter() - start)
     return np.mean(times[1:])
 
@@ -112,14 +105,23 @@ def stage_1_step(data):
     return training_step("pspnet_r50-released_pascal-5i", data)
 
 
-def loading(data, **options):
-    """After the first epoch, when the decoded images are in memory."""
-    dataset, indices = parts(BAM, data.voc, "train", **options)[2], itertools.count()
-    return seconds(lambda: [len(dataset[0, next(indices)]) for _ in range(300)]) / 300
+def _epoch(dataset, number):
+    """The seconds that each episode of an epoch takes to load."""
+    start = time.perf_counter()
+    for index in range(number * len(dataset), (number + 1) * len(dataset)):
+        dataset[0, index]
+    return (time.perf_counter() - start) / len(dataset)
 
 
-def loading_from_disk(data):
-    return loading(data, store_gb=0)
+def loading(data):
+    """Once the decoded images are in memory."""
+    dataset = parts(BAM, data.voc, "train")[2]
+    return [_epoch(dataset, number) for number in range(5)][-1]
+
+
+def loading_first_epoch(data):
+    """From the files, while the store of decoded images fills."""
+    return statistics.median(_epoch(parts(BAM, data.voc, "train")[2], 0) for _ in range(3))
 
 
 def relation_training(data):
@@ -150,3 +152,12 @@ def default_query(data):
     mask = np.asarray(Image.open(data.voc / "SegmentationClass" / f"{images[0].stem}.png"))
     support = segment.encode_support(images[:1], [(mask > 0) & (mask < 255)])
     return seconds(lambda: segment(images[1:], support=support), repeats=1) / 20
+
+
+def one_query_command(data):
+    """`segment` on one example and one query, from the start of the process to its end."""
+    example, query = sorted((data.voc / "JPEGImages").iterdir())[:2]
+    labels = np.asarray(Image.open(data.voc / "SegmentationClass" / f"{example.stem}.png"))
+    Image.fromarray((labels > 0) & (labels < 255)).save(data.scratch / "mask.png")
+    line = "segment", query, "--support", example, "--masks", data.scratch / "mask.png"
+    return seconds(lambda: command(*line, "--out", data.scratch / "one_query", "--overwrite"))

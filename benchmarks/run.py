@@ -19,17 +19,13 @@ from common import Data, seconds
 from tabulate import tabulate
 
 ROWS = (
-    *("fold_test_1shot", "fold_test_5shot", "further_query", "episode", "stage_2_step"),
-    *(
-        "dbam_step",
-        "stage_1_step",
-        "loading",
-        "loading_from_disk",
-        "relation_training",
-        "classification_test",
-    ),
-    "default_query",
+    *("fold_test_1shot", "fold_test_5shot", "further_query", "episode"),
+    *("stage_2_step", "dbam_step", "stage_1_step", "loading", "loading_first_epoch"),
+    *("pfenet_fold", "hsnet_fold", "pfenet_step", "hsnet_step"),
+    *("relation_training", "classification_test", "default_query", "one_query_command"),
 )
+# The commands tune the allocator, but an inferencer leaves that to the program that it is in.
+THROUGH_AN_INFERENCER = ("further_query", "episode", "default_query")
 
 
 def measure(side, row, data, keep_memory):
@@ -91,8 +87,8 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         data = Data(args.voc, args.mini, Path(scratch))
         for row in (row for row in args.rows if row in ROWS):
-            # The tools and commands set the allocator; an inferencer in a user's program does not.
-            ours = apart(measure, "ours", row, data, row != "default_query")
+            side = "ours_baselines" if row.startswith(("pfenet", "hsnet")) else "ours"
+            ours = apart(measure, side, row, data, row not in THROUGH_AN_INFERENCER)
             cells = [f"ours {ours:.4g} s"]
             for peer in args.peers:
                 for keep in (False, True)[: 1 + args.same_allocator]:
