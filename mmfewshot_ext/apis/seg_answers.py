@@ -6,7 +6,7 @@ that is taken up again, or that changes only its units or exports, thus needs no
 
 import contextlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from mmfewshot_ext.evaluation import measures
+from mmfewshot_ext.evaluation.labelling_order import labelling_order, unpack
 from mmfewshot_ext.evaluation.mask_scores import mean_iou
 from mmfewshot_ext.evaluation.truth import TruthScore
 from mmfewshot_ext.io.decoding import decode
@@ -29,6 +30,9 @@ from mmfewshot_ext.io.stamps import KnownImages
 from mmfewshot_ext.io.support import Support
 from mmfewshot_ext.io.tables import csv_layout
 from mmfewshot_ext.visualization.report import Card, report
+
+from .progress import progress
+from .seg_learning import DESCRIPTORS
 
 IMAGES, OBJECTS, REPORT = ANSWER_FILES = ("images.csv", "objects.csv", "report.html")
 IMAGE_COLUMNS = ("file", "class", "count", "area", "confidence")
@@ -47,6 +51,11 @@ def read_labels(path: Path) -> np.ndarray:
     return decode(path, str(path)).pixels[..., 0].copy()
 
 
+def descriptor_in(entry: Entry) -> np.ndarray | None:
+    """The descriptor of a result's image, if the model gave one."""
+    return unpack(entry.extra["descriptor"]) if "descriptor" in entry.extra else None
+
+
 @dataclass
 class Answers:
     """What a run makes of its label maps.
@@ -55,13 +64,11 @@ class Answers:
         support: The run's examples.
         ruler: How objects are split and measured.
         truth: The scores of this run's queries, if there are true masks.
-        progress: Wraps the items of a long stage, given a description, as ``tqdm`` does.
     """
 
     support: Support
     ruler: measures.Ruler
     truth: TruthScore | None = None
-    progress: Callable[[Sequence[Any], str], Iterable[Any]] = lambda items, _: items
 
     def write(
         self, results: Results, exporters: Sequence[type[Exporter]], bands: Bands
@@ -80,7 +87,7 @@ class Answers:
                 stack.enter_context(export.writing())
             images = ExportImages(results, bands, left_out)
             stack.callback(images.close)
-            for entry in self.progress(entries, "Measuring"):
+            for entry in progress(entries, "Measuring"):
                 if entry.failed:
                     add_image(entry.row)
                 elif not record.owns(entry.row["mask"]):
@@ -94,18 +101,19 @@ class Answers:
                         outlines += [Outline(each)] * bool(exports)
                     for row in self._image_rows(entry, counts):
                         add_image(row)
-                    cards.append(self._card(entry, counts, results.source(entry) in examples))
+                    card = self._card(entry, counts, results.source(entry) in examples)
+                    cards.append((card, entry))
                     if exports:
                         stem = stem_of(entry.slot, entry.page)
                         name, picture = images.of(entry, stem)
                         image = Exported(stem, name, labels.shape, outlines, picture)
                         for export in exports:
                             export.add(image)
-        cards.sort(key=lambda card: (card.is_example, -(card.doubt or 0)))
-        found = self._summary(cards, left_out)
+        ordered, suggested = self._in_order(cards)
+        found = self._summary(ordered, left_out) | {"label_next": suggested}
         errors = [entry.row["error"] for entry in entries if entry.failed]
         with record.open(REPORT) as file:
-            for part in report(classes, self.support.check, found, cards, errors):
+            for part in report(classes, self.support.check, found, ordered, errors):
                 file.write(part.encode(errors="backslashreplace"))
         return found
 
@@ -141,10 +149,21 @@ class Answers:
             picture=entry.files[0],  # the overlay, or else the label map
             counts=counts,
             pixels={name: row["areas"][name] for name in counts},
-            doubt=row.get("doubt"),
+            uncertainty=row.get("uncertainty"),
             iou=mean_iou(self.truth.overlaps.get(_name(entry), {})) if self.truth else None,
             is_example=is_example,
         )
+
+    def _in_order(self, cards: list[tuple[Card, Entry]]) -> tuple[list[Card], list[str]]:
+        """The cards with the examples last, and the names of the best few to label, if known."""
+        new = [(card, entry) for card, entry in cards if not card.is_example]
+        examples = [card for card, _ in cards if card.is_example]
+        if not new or DESCRIPTORS not in self.support.shared:
+            return [card for card, _ in new] + examples, []
+        images = np.array([descriptor_in(entry) for _, entry in new])
+        known = self.support.shared[DESCRIPTORS].float().cpu().numpy()
+        ordered = [new[place][0] for place in labelling_order(images, known)]
+        return ordered + examples, [card.name for card in ordered[:SUGGESTIONS]]
 
     def _summary(self, cards: list[Card], left_out: LeftOut) -> dict[str, Any]:
         totals = {
@@ -156,12 +175,10 @@ class Answers:
             }
             for label, name in self.support.classes.items()
         }
-        ranked = [card.name for card in cards if card.doubt is not None and not card.is_example]
         return {
             **({"truth": self.truth.summary()} if self.truth else {}),
             "pixel_size": self.ruler.pixel_size,
             "totals": totals,
-            "label_next": ranked[:SUGGESTIONS],
             "notes": left_out.lines("the earlier results"),
         }
 

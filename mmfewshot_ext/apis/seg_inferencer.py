@@ -1,7 +1,7 @@
 """Segment your own images from a few examples."""
 
+import copy
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -16,15 +16,15 @@ from mmfewshot_ext.io.inputs import Images
 from mmfewshot_ext.io.naming import Classes
 from mmfewshot_ext.io.queries import Queries, Query
 from mmfewshot_ext.io.support import Support
+from mmfewshot_ext.models.fitted import FittedSegmentor
 from mmfewshot_ext.models.segmentors.base import FewShotSegmentor
 from mmfewshot_ext.registry import INFERENCERS
-from mmfewshot_ext.structures import Encoded
 
-from . import seg_check
 from .inferencer import FewShotInferencer, Prepared
 from .seg_answers import Answers
+from .seg_learning import by_name, learn
+from .seg_predictor import Predictor
 from .seg_results import ResultFolder, Segmentation
-from .seg_shots import encode_folds
 
 
 @INFERENCERS.register_module()
@@ -40,7 +40,7 @@ class FewShotSegInferencer(FewShotInferencer):
     An image or a mask is a path, a PIL image or an array in BGR order.
     """
 
-    default_model = "dinov2-s_pascal-5i"
+    default_model = "segment_dinov2-s"
     model_type = FewShotSegmentor
     task = "segmentation"
 
@@ -56,6 +56,7 @@ class FewShotSegInferencer(FewShotInferencer):
         negatives: bool = False,
         stored_pixels: bool = False,
         bands: Bands = None,
+        size: int | str | None = None,
         check: bool = True,
     ) -> Support:
         """Encode examples. An image is a negative example of each class that it lacks.
@@ -73,27 +74,27 @@ class FewShotSegInferencer(FewShotInferencer):
             negatives: Images that an export lists with no annotation are negative examples.
             stored_pixels: The masks were drawn before the images' EXIF rotation.
             bands: The three bands to read as red, green and blue, or one to read as grey, from 1.
+            size: For the default model, the side at which images are read, or "auto".
             check: Predict each example from the others. The result is the support's ``check``.
         """
         reading: dict[str, Any] = dict(instances=instances, negatives=negatives, bands=bands)
         reading.update(boxes=boxes, classes=classes, stored_pixels=stored_pixels)
         examples = images if isinstance(images, Examples) else Examples(images, masks, **reading)
-        folds, necks = seg_check.survey(examples)
-        encoded, held_out = self._encode_examples(examples, folds if check else [])
+        learned = learn(self._reading_at(size), self.pipeline, examples, check)._asdict()
         examples.left_out.warn("the examples")
-        about: dict[str, Any] = dict(bands=examples.bands, origins=examples.origins)
-        about.update(notes=tuple(examples.notes()))
-        about.update(necks=necks, convention=examples.convention, stamps=examples.stamps)
-        support = self._support(examples.classes, encoded, examples.files, **about)
-        return replace(support, check=seg_check.score(examples, held_out)) if check else support
+        about = dict(bands=examples.bands, origins=examples.origins, notes=tuple(examples.notes()))
+        learned.update(about, convention=examples.convention, stamps=examples.stamps)
+        return self._support(examples.classes, inputs=examples.files, **learned)
 
-    def _encode_examples(
-        self, examples: Examples, folds: list[list[int]]
-    ) -> tuple[dict[int, Encoded], seg_check.HeldOut]:
-        """Every class's support, and what each fold's examples get from the others."""
-        encoded, *partial = encode_folds(self.model, self.pipeline, examples, folds)
-        rounds = zip(folds, partial, strict=True)
-        return encoded, seg_check.predict_held_out(self.model, self.pipeline, examples, rounds)
+    def _reading_at(self, size: int | str | None) -> FewShotSegmentor:
+        """The model, or a view of it that reads examples at another size."""
+        if size is None:
+            return self.model
+        if not isinstance(self.model, FittedSegmentor):
+            raise FewShotError(f"{self.name} reads images at the size in its config: drop --size")
+        model = copy.copy(self.model)
+        model.size = size
+        return model
 
     def notes(self, support: Support) -> list[str]:
         """What the model has to tell the user about the classes of a support, a line each."""
@@ -199,29 +200,20 @@ class FewShotSegInferencer(FewShotInferencer):
             settings = user._settings(support, queries, threshold=float(cut))
             folder.plan(settings, {"model": user.name, "threshold": cut}, answers)
         is_done = folder.results.earlier if folder else None
-        prepared = user._prepared(queries, batch_size, is_done, overlays)
-        results = user._results(prepared, answers, cut, folder)
+        finish = Predictor(by_name(support.encoded, support.classes), cut)
+        prepared = user._prepared(queries, batch_size, is_done, overlays, finish)
+        results = user._results(prepared, answers, folder)
         return folder.write(results) if folder else (result for _, result in results)
 
     def _results(
-        self,
-        queries: Iterator[Prepared],
-        answers: Answers,
-        threshold: float,
-        folder: ResultFolder | None,
+        self, queries: Iterator[Prepared], answers: Answers, folder: ResultFolder | None
     ) -> Iterator[tuple[Query, Segmentation]]:
-        support = answers.support
-        on_device = {label: self._on_device(each) for label, each in support.encoded.items()}
-        supports = seg_check.by_name(on_device, support.classes)
-        for query, entry, preview in queries:
-            if entry:
-                with torch.no_grad():
-                    sample = self.model.predict(supports, entry, threshold)
-                confidences = {name: sample.confidences[k] for k, name in support.classes.items()}
-                self._check_finite(query.name, torch.tensor(list(confidences.values())))
-                labels = sample.pred_sem_seg.data[0].cpu().numpy()
-                result = Segmentation(query.file, labels, confidences)
-                del sample, entry
+        for query, found, preview in queries:
+            if found:
+                named = {name: found.confidences[k] for k, name in answers.support.classes.items()}
+                self._check_finite(query.name, torch.tensor(list(named.values())))
+                result = Segmentation(query.file, found.labels, named)
+                result.uncertainty, result.descriptor = found.uncertainty, found.descriptor
             elif folder and not query.error:
                 result = folder.earlier(query)
             else:

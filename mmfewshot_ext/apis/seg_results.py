@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image
 
 from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.evaluation.labelling_order import pack
 from mmfewshot_ext.evaluation.measures import Ruler
 from mmfewshot_ext.io import exports
 from mmfewshot_ext.io.files import PathLike
@@ -24,7 +25,7 @@ from mmfewshot_ext.io.tables import Layout, json_layout
 from mmfewshot_ext.visualization.drawing import overlay
 
 from .background import in_background
-from .seg_answers import ANSWER_FILES, Answers, read_labels, stem_of
+from .seg_answers import ANSWER_FILES, Answers, descriptor_in, read_labels, stem_of
 
 SUMMARY = "summary.json"
 OVERLAYS = "vis"
@@ -41,7 +42,8 @@ class Segmentation:
         preview: The query in BGR, shrunk, if overlays were asked for.
         page: The page or frame, from 1, if the query is part of a stack or a video.
         reused: The result was in the output folder already, so the model did not run.
-        doubt: From 0 to 1, how much a label for this image should help, if the model can say.
+        uncertainty: From 0 to 1, how unsure the model is of the mask, if it can say.
+        descriptor: A vector that is alike for images that look alike, if the model gives one.
         ious: By class name, the IoU with the truth in percent, if the image has a true mask.
         ruler: How :meth:`objects` splits and measures.
     """
@@ -53,7 +55,8 @@ class Segmentation:
     error: str | None = None
     page: int | None = None
     reused: bool = False
-    doubt: float | None = None
+    uncertainty: float | None = None
+    descriptor: np.ndarray | None = field(default=None, repr=False)
     ious: dict[str, float] | None = None
     ruler: Ruler | None = field(default=None, repr=False)
 
@@ -170,9 +173,9 @@ class ResultFolder:
         entry = self.results.earlier(query)
         assert entry is not None
         labels = read_labels(self.folder / entry.row["mask"])
-        return Segmentation(
-            query.file, labels, entry.extra, reused=True, doubt=entry.row.get("doubt")
-        )
+        result = Segmentation(query.file, labels, entry.extra["confidences"], reused=True)
+        result.uncertainty, result.descriptor = entry.row.get("uncertainty"), descriptor_in(entry)
+        return result
 
     def write(
         self, results: Iterable[tuple[Query, Segmentation]]
@@ -204,7 +207,10 @@ class ResultFolder:
                 "confidences": {name: round(c, 4) for name, c in result.confidences.items()},
                 "areas": {name: counts[label] for label, name in self._classes.items()},
             }
-            if result.doubt is not None:
-                row["doubt"] = result.doubt
-            self.results.add(query, row, files | {mask: buffer.getvalue()}, result.confidences)
+            extra: dict[str, Any] = {"confidences": result.confidences}
+            if result.uncertainty is not None:
+                row["uncertainty"] = round(result.uncertainty, 4)
+            if result.descriptor is not None:
+                extra["descriptor"] = pack(result.descriptor)
+            self.results.add(query, row, files | {mask: buffer.getvalue()}, extra)
         return result

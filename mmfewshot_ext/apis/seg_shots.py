@@ -11,6 +11,8 @@ from mmfewshot_ext.io.examples import Example, Examples
 from mmfewshot_ext.models.segmentors.base import FewShotSegmentor
 from mmfewshot_ext.structures import Encoded
 
+from .progress import progress
+
 MAX_SHOTS = 160
 """The most shots that are kept waiting to be merged. One can take more than a megabyte."""
 
@@ -43,7 +45,7 @@ def encode_folds(
     """
     supports: list[dict[int, Encoded]] = [{} for _ in range(len(folds) + 1)]
     while pending := [label for label in examples.classes if label not in supports[0]]:
-        shots = _one_pass(model, pipeline, examples, pending)
+        shots = collect_shots(model, pipeline, examples, pending)
         for merged, fold in zip(supports, [[], *folds], strict=True):
             if rest := without(shots, fold):
                 merged |= model.merge_classes(rest)
@@ -61,7 +63,7 @@ def without(shots: dict[int, list[Shot]], fold: list[int]) -> dict[int, list[Enc
     }
 
 
-def _one_pass(
+def collect_shots(
     model: FewShotSegmentor, pipeline: Pipeline, examples: Examples, labels: list[int]
 ) -> dict[int, list[Shot]]:
     """The shots of as many of these classes as fit in memory."""
@@ -69,7 +71,7 @@ def _one_pass(
     shots: dict[int, list[Shot]] = {label: [] for label in labels}
     seen = dict.fromkeys(labels, 0)  # a negative shot is shared, so only the others count
     too_small: dict[int, list[tuple[str, str]]] = {label: [] for label in labels}
-    for index in range(len(examples)):
+    for index in progress(range(len(examples)), "Reading the examples"):
         example = examples[index]
         found = _shots(model, pipeline, example, list(shots))
         for label in shots:

@@ -58,11 +58,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the masks were drawn on the pixels as stored, before the images' EXIF rotation",
     )
     parser.add_argument(
+        "--size",
+        type=side,
+        metavar="N|auto",
+        help="the side at which the default model reads images, rounded up to a multiple of 448 "
+        "(default: auto, which is larger for small or thin objects)",
+    )
+    parser.add_argument(
         "--threshold", type=float, help="leave out a class of lower confidence, from 0 to 1"
     )
     parser.add_argument("--no-vis", action="store_true", help="write no overlays")
     inference.add_shared_arguments(parser)
     answers.add_arguments(parser)
+
+
+def side(word: str) -> int | str:
+    """The value of ``--size``."""
+    return word if word == "auto" else int(word)
 
 
 def parse_classes(words: list[str] | None) -> list[str] | dict[int, str] | None:
@@ -94,7 +106,7 @@ def run(args: argparse.Namespace) -> int:
     inference.check_support_output(args, queries, examples.files if examples else [])
     segment = inference.build(FewShotSegInferencer, args, None if examples else args.support[0])
     if examples:
-        support = segment.encode_support(examples, check=not args.no_check)
+        support = segment.encode_support(examples, size=args.size, check=not args.no_check)
     else:
         support = segment.load_support(args.support[0])
     results = queries and segment.stream(
@@ -136,6 +148,8 @@ def find_examples(args: argparse.Namespace) -> "Examples | None":
     is_image = first.suffix.lower() in PICTURE_SUFFIXES or other_format(first)
     if len(args.support) > 1 or first.is_dir() or is_image:
         raise FewShotError(f"{first} has no mask: give --masks")
+    if args.size is not None:
+        raise FewShotError(f"The saved support {first} has its size already: drop --size")
     for_truth = answers.MASK_OPTIONS if args.truth else ()
     if given := [key.replace("_", "-") for key in options if options[key] and key not in for_truth]:
         raise FewShotError(f"The saved support {first} has its classes already: drop --{given[0]}")

@@ -28,7 +28,7 @@ class Card(NamedTuple):
         picture: The path of its overlay, from the report's folder.
         counts: The number of objects of each class that it has, by name.
         pixels: Their area likewise.
-        doubt: How much a label for it should help, if the model can say.
+        uncertainty: How unsure the model is of its mask, if it can say.
         iou: Its mIoU with its true mask, if it has one.
         is_example: It is one of the examples, so it has its label already.
     """
@@ -37,7 +37,7 @@ class Card(NamedTuple):
     picture: str
     counts: Mapping[str, int]
     pixels: Mapping[str, int]
-    doubt: float | None = None
+    uncertainty: float | None = None
     iou: float | None = None
     is_example: bool = False
 
@@ -77,7 +77,7 @@ def report(
         heading = f"<summary>Not every image is here ({len(problems)} messages)</summary>"
         yield f'<section class="poor"><details id="errors">{heading}{_lines(problems)}</details>'
         yield "</section>\n"
-    yield "</div>\n" + _controls(bool(found["label_next"]), bool(truth)) + '<ol id="images">\n'
+    yield "</div>\n" + _controls(bool(found["label_next"]), cards) + '<ol id="images">\n'
     yield from (_card(card, names) for card in cards[:PAGE])
     yield "</ol>\n<template>\n"  # whose images are not loaded
     yield from (_card(card, names) for card in cards[PAGE:])
@@ -115,9 +115,13 @@ def _totals(names: Mapping[str, str], found: Mapping[str, Any], images: int) -> 
     )
 
 
-def _controls(is_ranked: bool, has_truth: bool) -> str:
+def _controls(is_ranked: bool, cards: Sequence[Card]) -> str:
     orders = {"given": "Most worth labelling" if is_ranked else "As given", "name": "Name"}
-    orders |= {"count": "Most objects"} | ({"iou": "Lowest IoU"} if has_truth else {})
+    orders["count"] = "Most objects"
+    if any(card.uncertainty is not None for card in cards):
+        orders["uncertainty"] = "Least certain"
+    if any(card.iou is not None for card in cards):
+        orders["iou"] = "Lowest IoU"
     options = "".join(f'<option value="{key}">{text}</option>' for key, text in orders.items())
     advice = "<p>To improve the masks, correct the first few, add them to the examples, and run "
     return (
@@ -133,7 +137,7 @@ def _card(card: Card, names: Mapping[str, str]) -> str:
     address = "./" + quote(os.fsencode(card.picture))
     facts = [f"{names[name]}: {count:,}" for name, count in card.counts.items()]
     facts = facts or ["Nothing found"]
-    data = f'data-count="{sum(card.counts.values())}"'
+    data = f'data-count="{sum(card.counts.values())}" data-uncertainty="{card.uncertainty or 0}"'
     if card.iou is not None:
         facts.append(f"IoU {card.iou:.0f}")
         data += f' data-iou="{card.iou}"'

@@ -35,12 +35,14 @@ const waiting = document.querySelector("template").content;
 const cards = [...list.children, ...waiting.children].map((item, place) => ({
   item, place, text: folded(item.textContent), name: item.querySelector("h3").textContent,
   count: Number(item.dataset.count), iou: Number(item.dataset.iou ?? 101),
+  uncertainty: Number(item.dataset.uncertainty),
 }));
 const collator = new Intl.Collator(undefined, {numeric: true});
 const orders = {
   given: (a, b) => a.place - b.place,
   name: (a, b) => collator.compare(a.name, b.name),
   count: (a, b) => b.count - a.count,
+  uncertainty: (a, b) => b.uncertainty - a.uncertainty,
   iou: (a, b) => a.iou - b.iou,
 };
 let found = cards, first = 0;
