@@ -3,7 +3,7 @@ BIN := .venv/bin
 DEMO := work_dirs/demo
 QUIET := --cfg-options log_level=ERROR
 
-.PHONY: install demo test lint
+.PHONY: install demo reference test lint
 
 install: .venv/installed
 
@@ -14,20 +14,26 @@ install: .venv/installed
 	$(BIN)/python -c "import cv2" || $(BIN)/pip install --force-reinstall --no-deps opencv-python-headless
 	touch $@
 
+# Each test's whole table of scores and protocol is kept in a file.
 demo: install
-	@echo "1/5 Training C-SAM on shapes"
-	@$(BIN)/python tools/train.py configs/quickstart/csam_shapes.py --work-dir $(DEMO)/csam $(QUIET)
-	@echo "2/5 Classifying shapes that it never saw"
-	@$(BIN)/python tools/test.py configs/quickstart/csam_shapes.py $(DEMO)/csam \
-		--work-dir $(DEMO)/csam --show-dir $(DEMO)/pictures/csam $(QUIET)
-	@echo "3/5 Training DBAM's base learner (stage 1)"
-	@$(BIN)/python tools/train.py configs/quickstart/pspnet_shapes.py --work-dir $(DEMO)/pspnet $(QUIET)
-	@echo "4/5 Training DBAM (stage 2)"
-	@$(BIN)/python tools/train.py configs/quickstart/dbam_shapes.py --work-dir $(DEMO)/dbam \
-		$(QUIET) base_checkpoint=$(DEMO)/pspnet
-	@echo "5/5 Segmenting shapes that it never saw"
-	@$(BIN)/python tools/test.py configs/quickstart/dbam_shapes.py $(DEMO)/dbam \
-		--work-dir $(DEMO)/dbam --show-dir $(DEMO)/pictures/dbam $(QUIET)
+	@echo "1/3 Training C-SAM on generated shapes"
+	@$(BIN)/python tools/train.py csam_shapes --work-dir $(DEMO)/csam $(QUIET) > /dev/null
+	@$(BIN)/python tools/test.py csam_shapes $(DEMO)/csam --work-dir $(DEMO)/csam \
+		--show-dir $(DEMO)/pictures/csam $(QUIET) > $(DEMO)/csam.txt
+	@echo "2/3 Training DBAM's base learner (stage 1)"
+	@$(BIN)/python tools/train.py pspnet_shapes --work-dir $(DEMO)/pspnet $(QUIET) > /dev/null
+	@echo "3/3 Training DBAM (stage 2)"
+	@$(BIN)/python tools/train.py dbam_shapes --work-dir $(DEMO)/dbam \
+		$(QUIET) base_checkpoint=$(DEMO)/pspnet > /dev/null
+	@$(BIN)/python tools/test.py dbam_shapes $(DEMO)/dbam --work-dir $(DEMO)/dbam \
+		--show-dir $(DEMO)/pictures/dbam $(QUIET) > $(DEMO)/dbam.txt
+	@echo "On shapes that they never saw, from one example:"
+	@echo "C-SAM $$(grep '^accuracy:' $(DEMO)/csam.txt)"
+	@echo "DBAM $$(grep '^mIoU:' $(DEMO)/dbam.txt)"
+	@echo "Pictures and all scores: $(DEMO)"
+
+reference: install
+	$(BIN)/python docs/make_reference.py
 
 test: install
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal

@@ -14,7 +14,7 @@ from mmfewshot_ext.errors import FewShotError, one_line
 COMMANDS = ("segment", "classify", "train", "test", "cross-validate", "convert", "export", "browse")
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="mmfewshot-ext", description="Few-shot segmentation and classification."
     )
@@ -29,7 +29,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             "--traceback", action="store_true", help="show where an error arose, not only its line"
         )
         command.set_defaults(run=module.run)
-    args = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = make_parser().parse_args(argv)
     try:
         return (args.around(args.run, args) if "around" in args else args.run(args)) or 0
     except KeyboardInterrupt:

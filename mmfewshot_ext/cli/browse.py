@@ -10,7 +10,9 @@ from .options import add_config
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser)
-    parser.add_argument("--out", default="work_dirs/browse", metavar="DIR")
+    parser.add_argument(
+        "--out", default="work_dirs/browse", metavar="DIR", help="where the pictures go"
+    )
     parser.add_argument("--count", type=int, default=16, help="how many to draw")
 
 

@@ -11,9 +11,18 @@ from .options import CfgOptions, add_cfg_options
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("configs", nargs="+", metavar="CONFIG", help="the first is the baseline")
-    parser.add_argument("--work-dir", type=Path, default=Path("work_dirs/cross_validate"))
-    parser.add_argument("--folds", nargs="+", type=int, default=[0, 1, 2, 3])
-    parser.add_argument("--shots", nargs="+", type=int, default=[1, 5])
+    parser.add_argument(
+        "--work-dir",
+        type=Path,
+        default=Path("work_dirs/cross_validate"),
+        help="for the runs and the tables",
+    )
+    parser.add_argument(
+        "--folds", nargs="+", type=int, default=[0, 1, 2, 3], help="for datasets that have folds"
+    )
+    parser.add_argument(
+        "--shots", nargs="+", type=int, default=[1, 5], help="supports of each class"
+    )
     parser.add_argument(
         "--train-shots", type=int, help="train once with so many shots, not once for each --shots"
     )

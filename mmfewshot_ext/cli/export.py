@@ -8,7 +8,7 @@ from .options import add_checkpoint, add_config
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser)
     add_checkpoint(parser)
-    parser.add_argument("--out", required=True, metavar="DIR")
+    parser.add_argument("--out", required=True, metavar="DIR", help="where the ONNX files go")
 
 
 def run(args: argparse.Namespace) -> None:

@@ -51,7 +51,12 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser)
     parser.add_argument("--work-dir", help="for logs and checkpoints (default: work_dirs/NAME)")
     parser.add_argument("--amp", action="store_true", help="mixed precision (bfloat16 on a CPU)")
-    parser.add_argument("--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none")
+    parser.add_argument(
+        "--launcher",
+        choices=["none", "pytorch", "slurm", "mpi"],
+        default="none",
+        help="what started the processes; the scripts in tools/ set this",
+    )
     parser.add_argument("--local-rank", "--local_rank", type=int, default=0, help=argparse.SUPPRESS)
 
 
