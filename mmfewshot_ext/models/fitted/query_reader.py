@@ -18,6 +18,7 @@ from .scale import Shape
 from .tiles import Tile, cut
 
 SIMILAR_SIDES = 1.4  # images whose sides differ by less than this factor are read alike
+NARROW_BONUS = 0.04  # a small window shows fewer kinds of thing, so it matches a little less
 PIXEL_MARGIN = 4  # patches around a window that cover the reach of the pixels' filters
 
 
@@ -58,7 +59,10 @@ class QueryReader:
             # Looking both ways keeps a window of plain background from winning.
             return max((each.amax(1).mean() + each.amax(2).mean()).item() for each in cosines)
 
-        return max(self.own_grid, scale.patch_grid(self.image.shape, side), key=likeness)
+        same_resolution = scale.patch_grid(self.image.shape, side)
+        bonus = NARROW_BONUS if same_resolution > self.own_grid else 0
+        keeps_resolution = likeness(same_resolution) + bonus > likeness(self.own_grid)
+        return same_resolution if keeps_resolution else self.own_grid
 
     def outputs(self, support: Encoded) -> Encoded:
         """What ``compare`` returns, with all the pixels decided at once."""
