@@ -16,6 +16,9 @@ from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.io.files import PathLike, atomic_write, write_json
 from mmfewshot_ext.models import FewShotModel
 from mmfewshot_ext.models.backbones.timm_base import pretrained_weights
+from mmfewshot_ext.models.fitted import FittedSegmentor
+from mmfewshot_ext.models.fitted.scale import SIZE
+from mmfewshot_ext.models.fitted.segmentor import zoom_for
 from mmfewshot_ext.models.segmentors import FewShotSegmentor
 from mmfewshot_ext.structures import Encoded
 
@@ -48,12 +51,15 @@ def _prefixed(side: str, encoded: Encoded) -> Encoded:
     return {f"{side}.{key}": value for key, value in encoded.items()}
 
 
-def _example(model: FewShotModel, pipeline: Pipeline, size: int) -> tuple[Encoded, Encoded]:
+def _example(
+    model: FewShotModel, pipeline: Pipeline, side: int, size: int
+) -> tuple[Encoded, Encoded]:
     """The inputs of both graphs for a made-up episode with ``size`` shots, or classes."""
     rng = np.random.default_rng(size)
     images, masks = [], []
     for _ in range(size + 1):
-        blocks = rng.integers(0, 256, (8, 8, 3), dtype=np.uint8).repeat(96, 0).repeat(96, 1)
+        blocks = rng.integers(0, 256, (8, 8, 3), dtype=np.uint8)
+        blocks = blocks.repeat(side // 8, 0).repeat(side // 8, 1)
         loaded = pipeline({"img": blocks, "gt_seg_map": (blocks[..., 0] > 160).view(np.uint8)})
         images.append(loaded["img"])
         masks.append(loaded["gt_seg_map"])
@@ -116,7 +122,10 @@ def export_onnx(cfg: Config, checkpoint: PathLike | None, out_dir: PathLike) -> 
     model, pipeline = ready.model.requires_grad_(False), ready.pipeline
     if model.protocol().get("transductive"):
         raise FewShotError(f"{cfg.filename} is transductive, so it has no graph for one query")
-    examples = zip(*(_example(model, pipeline, size) for size in (3, 5, 1)), strict=True)
+    side = 768
+    if isinstance(model, FittedSegmentor):  # which has no pipeline, but a graph needs one size
+        side = model.size = SIZE * (zoom_for(model.size) or 1)
+    examples = zip(*(_example(model, pipeline, side, size) for size in (3, 5, 1)), strict=True)
     graphs = {"encode_query.onnx": _EncodeQuery(model), "match.onnx": _Match(model)}
 
     errors = {}
@@ -140,5 +149,7 @@ def export_onnx(cfg: Config, checkpoint: PathLike | None, out_dir: PathLike) -> 
     }
     if isinstance(model, FewShotSegmentor):
         summary.update(threshold=model.threshold, align_corners=model.align_corners)
+    if isinstance(model, FittedSegmentor):
+        summary.update(size=side, pipeline=[{"type": "Stretch", "size": side}])
     write_json(Path(out_dir, "export.json"), summary)
     return summary

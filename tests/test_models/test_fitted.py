@@ -8,6 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mmfewshot_ext.apis import FewShotSegInferencer
+from mmfewshot_ext.apis.export import export_onnx
+from mmfewshot_ext.engine.catalog import load_config
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.models.fitted import scale, tiles
 
@@ -105,6 +107,17 @@ def test_a_held_out_example_is_predicted_without_its_own_mask(segment):
 def test_an_impossible_size_is_refused(size):
     with pytest.raises(FewShotError, match="size"):
         build(**{"model.size": size})
+
+
+def test_the_exported_graphs_take_supports_of_their_own_size_only(segment, tmp_path):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    pytest.importorskip("onnxscript")
+    assert export_onnx(load_config("segment_dinov2-s", OPTIONS), None, tmp_path)["size"] == 448
+    session = onnxruntime.InferenceSession(tmp_path / "match.onnx")
+    shapes = {node.name: node.shape for node in session.get_inputs()}
+    support = encode(segment, scene(0)).encoded[1]
+    assert all(shapes[f"support.{key}"] == list(value.shape) for key, value in support.items())
+    assert shapes["support.zoom"] == [1]
 
 
 @given(st.integers(1, 200), st.integers(1, 200), st.integers(1, 3))

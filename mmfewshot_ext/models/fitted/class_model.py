@@ -7,7 +7,7 @@ examples' own masks.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -76,11 +76,17 @@ class Evidence(NamedTuple):
 
 
 def fit_class(
-    matcher: PatchMatcher, shots: Sequence[Encoded], details: Sequence[Tensor], zoom: int
+    matcher: PatchMatcher,
+    backbone: Any,
+    shots: Sequence[Encoded],
+    details: Sequence[Tensor],
+    zoom: int,
 ) -> Encoded:
     """Fit one class to its shots, given the detail of each at ``zoom``."""
     pairs = list(zip(shots, details, strict=True))
-    matching = matcher.merge_shots([part("matcher", shot) for shot in shots])
+    matching = matcher.merge_shots(
+        [matcher.encode_shots(s["whole"][:, -1], s["mask"][None], backbone)[0] for s in shots]
+    )
     regression = fit_regression(
         (views.patch_features(shot["whole"], detail) for shot, detail in pairs),
         [coverage(shot["mask"], detail.shape[3:]) for shot, detail in pairs],
@@ -100,9 +106,9 @@ def fit_class(
     # With no background to learn from, the fitted parts would mark everything.
     odds = torch.where(background > 0, (intersection / union).logit(0.01), 100.0)
     return {
-        **prefixed("matcher", matching),
-        **prefixed("regression", regression),
-        **prefixed("head", fit_head(samples)),
+        **_prefixed("matcher", matching),
+        **_prefixed("regression", regression),
+        **_prefixed("head", fit_head(samples)),
         "peak": peak,
         "log_odds_of_matcher": odds,
         "remembered": views.remember([shot["whole"] for shot in shots]),
@@ -111,8 +117,8 @@ def fit_class(
 
 def gather_evidence(matcher: PatchMatcher, support: Encoded, view: View) -> Evidence:
     """Score the patches of a view."""
-    regressed = regress(part("regression", support), views.patch_features(view.whole, view.detail))
-    matched, confidence = matcher.score(part("matcher", support), view.matching)
+    regressed = regress(_part("regression", support), views.patch_features(view.whole, view.detail))
+    matched, confidence = matcher.score(_part("matcher", support), view.matching)
     familiarity = views.similarities(view.whole, support["remembered"]).amax(2).mean(1)
     values = regressed.amax((2, 3)), matched.amax(1), confidence, familiarity
     enlarged = matcher.enlarge(matched, view.matching)
@@ -128,7 +134,7 @@ def decide(
 ) -> Encoded:
     """``logits`` of each pixel, and each image's ``confidence`` and ``familiarity``."""
     relative = _relative(evidence.regressed, evidence.regressed_peak, support["peak"])
-    fitted = apply_head(part("head", support), pixel_maps(relative, appearance, variance))
+    fitted = apply_head(_part("head", support), pixel_maps(relative, appearance, variance))
     matched = MATCHER_STEEPNESS * matcher.margin(evidence.matched, evidence.matched_peak)
     matched = F.interpolate(matched, fitted.shape[2:], mode="bilinear")
     strangeness = FAMILIARITY_STEEPNESS * (EVEN_FAMILIARITY - evidence.familiarity)
@@ -146,13 +152,13 @@ def decide(
     }
 
 
-def prefixed(name: str, tensors: Mapping[str, Tensor]) -> Encoded:
-    """A part's tensors under its name, since supports and shots are flat."""
+def _prefixed(name: str, tensors: Mapping[str, Tensor]) -> Encoded:
+    """A part's tensors under its name, since supports are flat."""
     return {f"{name}_{key}": value for key, value in tensors.items()}
 
 
-def part(name: str, tensors: Mapping[str, Tensor]) -> Encoded:
-    """The inverse of :func:`prefixed`."""
+def _part(name: str, tensors: Mapping[str, Tensor]) -> Encoded:
+    """The inverse of :func:`_prefixed`."""
     start = f"{name}_"
     return {key.removeprefix(start): v for key, v in tensors.items() if key.startswith(start)}
 

@@ -20,7 +20,7 @@ from mmfewshot_ext.registry import MODELS
 from mmfewshot_ext.structures import IGNORE, Encoded
 
 from . import scale, views
-from .class_model import fit_class, prefixed
+from .class_model import fit_class
 from .query_reader import QueryReader
 
 LARGEST_SIZE = 16 * scale.SIZE
@@ -99,11 +99,7 @@ class FittedSegmentor(FewShotSegmentor):
         whole = views.read_whole(self.backbone, image, grid)
         shared = {"image": image, "whole": whole, "side": whole.new_tensor(side)}
         shared["key"] = torch.tensor(_digest(image))
-        matching = self.matcher.encode_shots(whole[:, -1], masks, self.backbone)
-        return [
-            {**shared, "mask": mask.byte(), **prefixed("matcher", own)}
-            for mask, own in zip(masks, matching, strict=True)
-        ]
+        return [{**shared, "mask": mask.byte()} for mask in masks]
 
     def shows_class(self, shot: Encoded) -> bool:
         return bool((shot["mask"] == 1).any())
@@ -142,7 +138,9 @@ class FittedSegmentor(FewShotSegmentor):
 
         def fit_one(own: Sequence[Encoded]) -> Encoded:
             with torch.autocast(own[0]["whole"].device.type, enabled=False):
-                support = fit_class(self.matcher, own, [details[int(s["key"])] for s in own], zoom)
+                support = fit_class(
+                    self.matcher, self.backbone, own, [details[int(s["key"])] for s in own], zoom
+                )
             # The zoom is a length, so that an exported graph refuses a support of another zoom.
             peak = support["peak"]
             return support | {"zoom": peak.new_ones(zoom), "side": peak.new_tensor(side)}
