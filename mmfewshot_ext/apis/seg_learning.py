@@ -11,8 +11,8 @@ from mmseg.structures import SegDataSample
 
 from mmfewshot_ext.evaluation.objects import choose_necks
 from mmfewshot_ext.evaluation.self_check import choose_folds, score_example, summarise_check
-from mmfewshot_ext.io.annotations import Annotation
 from mmfewshot_ext.io.examples import Examples
+from mmfewshot_ext.io.image_annotation import Annotation
 from mmfewshot_ext.models.base import Entry
 from mmfewshot_ext.models.fitted import FittedSegmentor
 from mmfewshot_ext.models.segmentors.base import FewShotSegmentor

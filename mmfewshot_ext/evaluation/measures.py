@@ -48,7 +48,7 @@ class Ruler:
     def of(cls, support: Support, split: bool | None, pixel_size: float | None) -> "Ruler":
         """The ruler for the inferencer's options. Without ``split``, the examples decide."""
         check_pixel_size(pixel_size)
-        necks = {} if split is False else support.necks
+        necks = support.necks if split is None or split else {}
         necks = dict.fromkeys(support.classes if split else (), NECKS[0]) | necks
         return cls(support.classes, necks, pixel_size and float(pixel_size))
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 from skimage import measure, morphology, segmentation
 
-from mmfewshot_ext.io.annotations import Annotation
+from mmfewshot_ext.io.image_annotation import Annotation
 from mmfewshot_ext.structures.objects import MaskObject
 
 NECKS = (0.07, 0.15, 0.3)

@@ -2,100 +2,21 @@
 
 import functools
 import unicodedata
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from mmfewshot_ext.errors import FewShotError, some_of
 from mmfewshot_ext.io.decoding import decode, describe
+from mmfewshot_ext.io.image_annotation import Annotation, Drawn, Painted
 from mmfewshot_ext.io.mask_set import MaskSet
 from mmfewshot_ext.io.masks import Survey, survey
 from mmfewshot_ext.io.naming import Classes, Naming
 from mmfewshot_ext.io.offers import Mask
 from mmfewshot_ext.io.result_maps import find_results, read_result
-from mmfewshot_ext.io.shapes import BACKGROUND, IGNORED, OBJECT, Shapes, Size
+from mmfewshot_ext.io.shapes import OBJECT, Shapes, Size
 from mmfewshot_ext.io.stored import turn
 from mmfewshot_ext.structures import IGNORE
-
-
-class Annotation(ABC):
-    """The classes in one image. Each array is made when it is asked for, at the upright size.
-
-    Attributes:
-        labels: The labels of the classes that it marks, in ascending order.
-    """
-
-    labels: list[int]
-
-    @abstractmethod
-    def mask(self, label: int | None) -> np.ndarray:
-        """H x W ``uint8``: 1 on a class, 0 off it, and 255 to ignore. Classes may overlap.
-
-        For ``None``, or for a class that the image lacks, there is no 1.
-        """
-
-    @abstractmethod
-    def label_map(self) -> np.ndarray:
-        """H x W ``uint8`` labels, with 0 for the background and 255 to ignore."""
-
-    @abstractmethod
-    def object_map(self) -> np.ndarray | None:
-        """H x W ``int32`` with a number from 1 for each object, and 0 elsewhere.
-
-        It is ``None`` where the annotation does not tell objects apart, as in a label map.
-        """
-
-
-class _Painted(Annotation):
-    def __init__(self, label_map: np.ndarray, objects: Callable[[], np.ndarray | None]):
-        self._label_map, self._objects = label_map, objects
-        present = np.zeros(256, bool)
-        present[label_map] = True
-        self.labels = (np.flatnonzero(present[1:IGNORE]) + 1).tolist()
-
-    def mask(self, label: int | None) -> np.ndarray:
-        table = np.zeros(256, np.uint8)
-        table[IGNORE] = IGNORE
-        if label:
-            table[label] = 1
-        return table[self._label_map]
-
-    def label_map(self) -> np.ndarray:
-        return self._label_map
-
-    def object_map(self) -> np.ndarray | None:
-        return self._objects()
-
-
-class _Drawn(Annotation):
-    """Where the shapes of two classes or objects overlap, a map shows the later one."""
-
-    def __init__(self, shapes: Shapes, labels: dict[str, int], size: Size, orientation: int):
-        self._shapes, self._labels, self._size, self._turn = shapes, labels, size, orientation
-        self.labels = sorted(labels[name] for name in shapes.names if name in labels)
-
-    def _paint(self, labels: dict[str, int]) -> np.ndarray:
-        values = labels | {BACKGROUND: 0, IGNORED: IGNORE}
-        each = [values.get(region.name) for region in self._shapes.regions]
-        return turn(self._shapes.paint(each, self._size), self._turn)
-
-    def mask(self, label: int | None) -> np.ndarray:
-        return self._paint({name: 1 for name, own in self._labels.items() if own == label})
-
-    def label_map(self) -> np.ndarray:
-        return self._paint(self._labels)
-
-    def object_map(self) -> np.ndarray:
-        numbers: dict[object, int] = {}
-        values: list[int | None] = []
-        for place, (name, _, group) in enumerate(self._shapes.regions):
-            if name in self._labels:
-                key = place if group is None else (name, str(group))
-                values.append(numbers.setdefault(key, len(numbers) + 1))
-            else:
-                values.append(0 if name in (BACKGROUND, IGNORED) else None)
-        return turn(self._shapes.paint(values, self._size, "I"), self._turn)
 
 
 class Annotations:
@@ -143,7 +64,7 @@ class Annotations:
         marked = {index for index, each in surveys.items() if any(each.colours or each.stored)}
         self._results = {} if instances else find_results(surveys)
         if marked == self._results.keys() and not (has_shapes or self.classes):
-            self._results = {}  # with nothing else to say what the classes are, they do so
+            self._results = {}  # results with no other masks are read like any mask images
         surveys = {index: each for index, each in surveys.items() if index not in self._results}
         self._places = {index: place for place, index in enumerate(surveys)}
         self._set: MaskSet | None = None
@@ -219,21 +140,21 @@ class Annotations:
         mask_turn = orientation if self._stored_pixels else 1
         if isinstance(mask, Shapes):
             check(_turned(mask.size, mask_turn) if mask.size else size)
-            return _Drawn(mask, self._labels, _turned(size, mask_turn), mask_turn)
+            return Drawn(mask, self._labels, _turned(size, mask_turn), mask_turn)
         stored, masks = decode(mask, source), self._set
         mask_turn = mask_turn if self._stored_pixels else stored.orientation
         check(_turned(stored.pixels.shape, mask_turn))
         if index in self._results:
             labels = read_result(stored, source, self._results[index])
-            return _Painted(turn(labels, mask_turn), lambda: None)
+            return Painted(turn(labels, mask_turn), lambda: None)
         if masks is None:
-            return _Drawn(Shapes(source), {}, size, 1)
+            return Drawn(Shapes(source), {}, size, 1)
         place = self._places[index]
 
         def objects() -> np.ndarray | None:
             return turn(masks.object_map(place, stored), mask_turn) if self._instances else None
 
-        return _Painted(turn(masks.label_map(place, stored), mask_turn), objects)
+        return Painted(turn(masks.label_map(place, stored), mask_turn), objects)
 
 
 def _check_spellings(names: list[str], where: str) -> None:

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mmfewshot_ext.errors import FewShotError, some_of
-from mmfewshot_ext.io.annotations import Annotation, Annotations
+from mmfewshot_ext.io.annotations import Annotations
 from mmfewshot_ext.io.decoding import Page, decode
+from mmfewshot_ext.io.image_annotation import Annotation
 from mmfewshot_ext.io.images import Bands, check_bands, to_picture
 from mmfewshot_ext.io.inputs import Images, LeftOut, find_images
 from mmfewshot_ext.io.naming import Classes, Convention, Naming

@@ -49,7 +49,9 @@ def write_text(path: PathLike, text: str) -> None:
 
 
 def write_json(path: PathLike, value: object, indent: int | None = 1) -> None:
-    write_text(path, json.dumps(value, indent=indent, ensure_ascii=False) + "\n")
+    """Write plain data, which may hold NumPy's numbers, as mmseg's metrics do."""
+    text = json.dumps(value, indent=indent, ensure_ascii=False, default=np.generic.item)
+    write_text(path, text + "\n")
 
 
 def check_writable(path: PathLike) -> None:
