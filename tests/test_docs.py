@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import shlex
 
 import numpy as np
@@ -22,6 +23,8 @@ OUTPUTS = {
     "docs/images.md": ["results/a.png", "maps/a.png"],
     "docs/masks.md": ["results/a.png"],
     "docs/outputs.md": ["results/.mmfewshot_ext", ".mmfewshot_ext.results.csv"],
+    "docs/answers.md": ["results/objects.csv", "results/export/labelme/b.json", "next/report.html"],
+    "docs/walkthrough.md": ["round2/export/coco.json", "work_dirs/coins/*/results.json"],
     "docs/training.md": ["metrics.json", "work_dirs/cross_validate/table.tex", "onnx/match.onnx"],
     "docs/datasets.md": ["work_dirs/own_segmentation/*/results.json"],
     "docs/extending.md": ["work_dirs/own_head_and_reader/*/results.json"],
@@ -48,7 +51,9 @@ def workspace(tmp_path, monkeypatch):
     for folder in ("photos", "examples", "classes/cat", "classes/dog"):
         save(image, tmp_path / folder / "a.jpg")
     save(image[::-1], tmp_path / "known/cat/b.jpg")
-    save(labels > 0, tmp_path / "masks/a.png")
+    save(image[::-1], tmp_path / "photos/b.jpg")
+    for folder in ("masks", "known_masks"):
+        save(labels > 0, tmp_path / folder / "a.png")
     shape = dict(label="cat", shape_type="rectangle", points=[[9, 9], [50, 50]])
     size = dict(imageHeight=97, imageWidth=97)
     (tmp_path / "examples/a.json").write_text(json.dumps(dict(size, shapes=[shape])))
@@ -73,6 +78,8 @@ def small(words):
     options = ["train_cfg.max_iters=2", *["num_episodes=3"] * ("pspnet" not in words[1])]
     if words[0] in ("segment", "classify"):
         return ["--cfg-options", *TINY_VIT]
+    if "plain_mmseg" in words[1]:
+        return ["--cfg-options", options[0]]
     if "own_segmentation" in words[1]:
         options += ["min_pixels=50", "model.backbone.pretrained=False"]
     base = ["--base-options", options[0]] if words[0] == "cross-validate" else []
@@ -82,6 +89,10 @@ def small(words):
 @pytest.mark.parametrize("page", OUTPUTS)
 def test_the_commands_run(page, workspace):
     blocks = re.findall(r"```bash\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+    for script, folder in re.findall(
+        r"^python (examples/\S+) (\S+)$", "".join(blocks), re.MULTILINE
+    ):
+        runpy.run_path(str(ROOT / script))["main"](folder)
     for line in re.findall(r"^(?:\S+=\S+ )?mmfewshot-ext (.*)", "".join(blocks), re.MULTILINE):
         words = shlex.split(line, comments=True)
         words = [str(ROOT / word) if word.endswith(".py") else word for word in words]

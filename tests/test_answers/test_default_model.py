@@ -23,17 +23,20 @@ def test_the_first_images_stand_for_the_largest_groups_that_have_no_example():
     assert kinds[order[:2]].tolist() == [1, 3] and sorted(order) == list(range(5000))
 
 
-def test_the_check_is_what_the_other_example_predicts():
-    segment = FewShotSegInferencer(cfg_options=OPTIONS)
+@pytest.mark.parametrize("model", [None, "dinov2-s_pascal-5i"])
+def test_the_check_is_what_the_other_example_predicts(model):
+    torch.manual_seed(0)
+    segment = FewShotSegInferencer(model, cfg_options=OPTIONS)
     (first, first_mask), (second, second_mask) = scene(0, 1), scene(1, 2)
     masks = [first_mask, second_mask == 1]
     support = segment.encode_support([first, second], masks)
     alone = segment.encode_support([first], masks[:1])
     (result,) = segment.stream([second], alone, truth=masks[1:])
-    assert support.check["examples"][1]["mIoU"] == result.ious["object"]
+    assert support.check["examples"][1]["mIoU"] == result.ious["object"] > 0
     assert alone.check["mIoU"] is None
-    cosines = support.shared["descriptors"].numpy() @ result.descriptor
-    assert cosines.max() == pytest.approx(1, abs=1e-5) and cosines.min() < 0.999
+    if model is None:  # an example is described as it would be as a query
+        cosines = support.shared["descriptors"].numpy() @ result.descriptor
+        assert cosines.max() == pytest.approx(1, abs=1e-5) and cosines.min() < 0.999
 
 
 def test_the_command_suggests_images_also_from_earlier_results(segment, capsys):
