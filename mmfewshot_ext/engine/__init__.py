@@ -1,6 +1,15 @@
 """The runner, its loops and its hooks. Importing this package registers them."""
 
-from . import hooks, image_loops, loss_hook, optim, test_loop, train_loop
+from . import hooks, image_loops, loss_hook, muon, optim, test_loop, train_loop
 from .runner import FewShotRunner
 
-__all__ = ["FewShotRunner", "hooks", "image_loops", "loss_hook", "optim", "test_loop", "train_loop"]
+__all__ = [
+    "FewShotRunner",
+    "hooks",
+    "image_loops",
+    "loss_hook",
+    "muon",
+    "optim",
+    "test_loop",
+    "train_loop",
+]
