@@ -23,6 +23,7 @@ from mmfewshot_ext.models.segmentors import FewShotSegmentor
 
 CONFIGS = shipped_configs()
 WITHOUT_DATA = [name for name in CONFIGS if "reader" not in load_config(name)]
+PRETRAINING = [name for name in CONFIGS if name.endswith("-pretrain")]  # see test_pretraining.py
 
 
 def small_batch(cfg, model):
@@ -59,7 +60,7 @@ def test_a_config_with_no_dataset_serves_inference(name):
     assert encoded and all(tensor.isfinite().all() for tensor in encoded.values())
 
 
-@pytest.mark.parametrize("name", [name for name in CONFIGS if name not in WITHOUT_DATA])
+@pytest.mark.parametrize("name", sorted(CONFIGS.keys() - {*WITHOUT_DATA, *PRETRAINING}))
 def test_builds_trains_and_predicts(name):
     cfg = load_config(name)
     checked_config(cfg)

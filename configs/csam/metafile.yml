@@ -24,6 +24,36 @@ Models:
     Metrics:
       20-way 1-shot accuracy: 95.76
       20-way 5-shot accuracy: 98.81
+- Name: csam_conv4_mini-imagenet
+  In Collection: C-SAM
+  Config: configs/csam/csam_conv4_mini-imagenet.py
+  Weights: configs/csam/csam_conv4_mini-imagenet.pth
+  Results:
+  - Task: Few-Shot Image Classification
+    Dataset: miniImageNet
+    Metrics:
+      5-way 1-shot accuracy: 50.92
+      5-way 5-shot accuracy: 66.80
+- Name: csam_conv4_mini-imagenet-to-cub
+  In Collection: C-SAM
+  Config: configs/csam/csam_conv4_mini-imagenet-to-cub.py
+  Weights: configs/csam/csam_conv4_mini-imagenet.pth
+- Name: csam_conv4_mini-imagenet-to-dtd
+  In Collection: C-SAM
+  Config: configs/csam/csam_conv4_mini-imagenet-to-dtd.py
+  Weights: configs/csam/csam_conv4_mini-imagenet.pth
+- Name: csam_conv4_mini-imagenet-to-omniglot
+  In Collection: C-SAM
+  Config: configs/csam/csam_conv4_mini-imagenet-to-omniglot.py
+  Weights: configs/csam/csam_conv4_mini-imagenet.pth
+- Name: csam_conv4_mini-imagenet-to-stanford-cars
+  In Collection: C-SAM
+  Config: configs/csam/csam_conv4_mini-imagenet-to-stanford-cars.py
+  Weights: configs/csam/csam_conv4_mini-imagenet.pth
+- Name: csam_conv4_mini-imagenet-to-stanford-dogs
+  In Collection: C-SAM
+  Config: configs/csam/csam_conv4_mini-imagenet-to-stanford-dogs.py
+  Weights: configs/csam/csam_conv4_mini-imagenet.pth
 - Name: csam_conv4_mini-imagenet-quick
   In Collection: C-SAM
   Config: configs/csam/csam_conv4_mini-imagenet-quick.py
