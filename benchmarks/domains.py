@@ -30,7 +30,8 @@ def fit_model(name, examples):
     segment = inferencer(name)
     images, masks = map(list, zip(*examples, strict=True))
     shown = sorted({int(value) for mask in masks for value in np.unique(mask)} - {0, IGNORE})
-    support = segment.encode_support(images, masks, classes={k: f"class {k}" for k in shown})
+    classes = {value: f"class {value}" for value in shown}
+    support = segment.encode_support(images, masks, classes=classes, check=False)
     values = np.zeros(256, np.uint8)
     for label, text in support.classes.items():
         values[label] = int(text.split()[1])
