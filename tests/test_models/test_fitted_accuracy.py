@@ -34,7 +34,6 @@ def test_cracks_are_drawn_at_their_own_width_and_only_where_there_are_any(segmen
     sound = cv2.cvtColor(90 + data.gravel()[:, 256:].T // 2, cv2.COLOR_GRAY2BGR)
     predicted, nothing = segment([query, sound], support)["predictions"]
     iou = (predicted & truth).sum() / (predicted | truth).sum()
-    print(iou, predicted.sum() / truth.sum(), nothing.mean())
     assert iou > 0.7
     assert 0.8 < predicted.sum() / truth.sum() < 1.25
     assert nothing.mean() < 0.001

@@ -44,7 +44,8 @@ def rescale(images: Tensor, grid: Shape, zoom: int = 1) -> Tensor:
     # Averaging several samples for each pixel prevents aliasing, in a way that ONNX also has.
     samples = min(max(round(images.shape[2] / height), 1), 4)
     size = samples * height, samples * width
-    return F.avg_pool2d(F.interpolate(images.float(), size, mode="bicubic"), samples)
+    source = images if images.shape[2] > 4 * height else images.float()  # never copy a huge image
+    return F.avg_pool2d(F.interpolate(source, size, mode="bicubic").float(), samples)
 
 
 def coverage(mask: Tensor, grid: Sequence[int]) -> Tensor:

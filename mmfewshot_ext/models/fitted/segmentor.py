@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from mmseg.structures import SegDataSample
@@ -84,6 +85,16 @@ class FittedSegmentor(FewShotSegmentor):
         self.backbone = MODELS.build(backbone)
         self.matcher = PatchMatcher()
         self.size = size
+
+    def prepare(self, images: Sequence[np.ndarray]) -> Tensor:
+        """Normalise in bands of rows and keep half precision, since an image may be huge."""
+        height, width = images[0].shape[:2]
+        device = self.data_preprocessor.mean.device
+        batch = torch.empty(len(images), height, width, 3, dtype=torch.half, device=device)
+        for top in range(0, height, scale.SIZE):
+            band = super().prepare([image[top : top + scale.SIZE] for image in images])
+            batch[:, top : top + scale.SIZE] = band.movedim(1, 3)
+        return batch.movedim(3, 1)
 
     def encode_shots(self, images: Tensor, masks: Tensor) -> list[Encoded]:
         """The view of the whole example, and its pixels, since the zoom is not known yet."""
