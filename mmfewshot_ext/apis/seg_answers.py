@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from mmfewshot_ext.evaluation import measures
-from mmfewshot_ext.evaluation.labelling_order import labelling_order, unpack
+from mmfewshot_ext.evaluation.labelling_order import labelling_order, unlike_examples, unpack
 from mmfewshot_ext.evaluation.mask_scores import mean_iou
 from mmfewshot_ext.evaluation.truth import TruthScore
 from mmfewshot_ext.io.decoding import decode
@@ -109,8 +109,8 @@ class Answers:
                         image = Exported(stem, name, labels.shape, outlines, picture)
                         for export in exports:
                             export.add(image)
-        ordered, suggested = self._in_order(cards)
-        found = self._summary(ordered, left_out) | {"label_next": suggested}
+        ordered, advice = self._in_order(cards)
+        found = self._summary(ordered, left_out) | advice
         errors = [entry.row["error"] for entry in entries if entry.failed]
         with record.open(REPORT) as file:
             for part in report(classes, self.support.check, found, ordered, errors):
@@ -154,16 +154,20 @@ class Answers:
             is_example=is_example,
         )
 
-    def _in_order(self, cards: list[tuple[Card, Entry]]) -> tuple[list[Card], list[str]]:
-        """The cards with the examples last, and the names of the best few to label, if known."""
+    def _in_order(self, cards: list[tuple[Card, Entry]]) -> tuple[list[Card], dict[str, list[str]]]:
+        """The cards with the examples last, and what the images' descriptors add to the summary."""
         new = [(card, entry) for card, entry in cards if not card.is_example]
         examples = [card for card, _ in cards if card.is_example]
         if not new or DESCRIPTORS not in self.support.shared:
-            return [card for card, _ in new] + examples, []
+            return [card for card, _ in new] + examples, {"label_next": [], "unlike_examples": []}
         images = np.array([descriptor_in(entry) for _, entry in new])
         known = self.support.shared[DESCRIPTORS].float().cpu().numpy()
-        ordered = [new[place][0] for place in labelling_order(images, known)]
-        return ordered + examples, [card.name for card in ordered[:SUGGESTIONS]]
+        order, unlike = labelling_order(images, known), unlike_examples(images, known)
+        ordered = [new[place][0]._replace(is_unlike=bool(unlike[place])) for place in order]
+        return ordered + examples, {
+            "label_next": [card.name for card in ordered[:SUGGESTIONS]],
+            "unlike_examples": [card.name for card in ordered if card.is_unlike],
+        }
 
     def _summary(self, cards: list[Card], left_out: LeftOut) -> dict[str, Any]:
         totals = {

@@ -31,6 +31,17 @@ def labelling_order(images: np.ndarray, examples: np.ndarray) -> list[int]:
     return list(dict.fromkeys([*chosen, *np.argsort(represented, kind="stable").tolist()]))
 
 
+def unlike_examples(images: np.ndarray, examples: np.ndarray) -> np.ndarray:
+    """For each image, whether it is over twice as far from the examples as any is from the rest.
+
+    The distance is 1 minus the cosine to the nearest. One example gives no scale, so none is.
+    """
+    if len(examples) < 2:
+        return np.zeros(len(images), bool)
+    among = np.where(np.eye(len(examples), dtype=bool), -1, examples @ examples.T)
+    return 1 - (images @ examples.T).max(1) > 2 * (1 - among.max(1).min())
+
+
 def pack(descriptor: np.ndarray) -> str:
     """A descriptor as short text, for the record of results."""
     return base64.b64encode(descriptor.astype("<f2").tobytes()).decode()

@@ -9,6 +9,7 @@ GOOD, FAIR = 75, 50
 """The least IoU that is called good, and fair. A lower one is poor."""
 
 _MOST_NAMED = 3
+_WIDE_RANGE = 20  # points between the best example and the worst
 _SCALE = "100 is a perfect overlap, and 0 is none"
 
 
@@ -32,6 +33,12 @@ def check_lines(check: Mapping[str, Any] | None) -> list[str]:
         *_class_lines(check),
         *(f"  {name}: cannot check, as only one example shows it." for name in check["unchecked"]),
     ]
+    scores = [row["mIoU"] for row in check["examples"] if row["mIoU"] is not None]
+    if max(scores) - min(scores) >= _WIDE_RANGE:
+        lines.append(
+            f"The examples score from {min(scores):.0f} to {max(scores):.0f}, so expect your "
+            "other images to vary as well."
+        )
     if poor := _poor_classes(check):
         lines.append(
             f"The result is poor for {poor}: do not rely on those masks or their measurements. "
@@ -69,7 +76,18 @@ def total_lines(summary: Mapping[str, Any]) -> list[str]:
         for name, each in summary["totals"].items()
     ]
     suggested = [f"Label these next: {', '.join(summary['label_next'])}"]
-    return ["Found:", *lines, *summary["notes"], *(suggested if summary["label_next"] else ())]
+    advice = [*unlike_lines(summary), *(suggested if summary["label_next"] else ())]
+    return ["Found:", *lines, *summary["notes"], *advice]
+
+
+def unlike_lines(summary: Mapping[str, Any]) -> list[str]:
+    """A warning about the queries for which the examples do not speak, if there are any."""
+    names = summary["unlike_examples"]
+    warning = (
+        f"The self-check does not speak for {_count(len(names), 'image')} unlike all the examples: "
+        f"{some_of(names, 3)}. Look at those masks, and label one of each new kind."
+    )
+    return [warning] if names else []
 
 
 def _count(number: int, noun: str) -> str:

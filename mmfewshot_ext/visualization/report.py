@@ -6,7 +6,7 @@ from html import escape
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from mmfewshot_ext.evaluation.verdicts import check_lines, grade, truth_lines
+from mmfewshot_ext.evaluation.verdicts import check_lines, grade, truth_lines, unlike_lines
 from mmfewshot_ext.io.result_maps import colour_of
 
 from .report_assets import SCRIPT, STYLE
@@ -31,6 +31,7 @@ class Card(NamedTuple):
         uncertainty: How unsure the model is of its mask, if it can say.
         iou: Its mIoU with its true mask, if it has one.
         is_example: It is one of the examples, so it has its label already.
+        is_unlike: It is far from all the examples.
     """
 
     name: str
@@ -40,6 +41,7 @@ class Card(NamedTuple):
     uncertainty: float | None = None
     iou: float | None = None
     is_example: bool = False
+    is_unlike: bool = False
 
 
 def report(
@@ -69,7 +71,8 @@ def report(
         '<h1>Segmentation report</h1>\n<div class="panels">\n'
     )
     no_check = ["There was no self-check. Encode the examples again to get one."]
-    yield _verdict("check", "Can I trust the masks?", check, check_lines(check) or no_check)
+    lines = [*(check_lines(check) or no_check), *unlike_lines(found)]
+    yield _verdict("check", "Can I trust the masks?", check, lines)
     if truth := found.get("truth"):
         yield _verdict("truth", "How do they compare with the truth?", truth, truth_lines(truth))
     yield _totals(names, found, len(cards))
@@ -141,7 +144,7 @@ def _card(card: Card, names: Mapping[str, str]) -> str:
     if card.iou is not None:
         facts.append(f"IoU {card.iou:.0f}")
         data += f' data-iou="{card.iou}"'
-    facts += ["an example"] * card.is_example
+    facts += ["an example"] * card.is_example + ["unlike the examples"] * card.is_unlike
     return (
         f'<li {data}><a href="{address}"><img alt="The predicted masks" '
         f'src="{address}"></a><h3>{escape(card.name)}</h3><p>{" · ".join(facts)}</p></li>\n'

@@ -10,7 +10,7 @@ from colour_models import save, scene
 from support import command
 
 from mmfewshot_ext.apis import FewShotSegInferencer, Support
-from mmfewshot_ext.evaluation.labelling_order import labelling_order
+from mmfewshot_ext.evaluation.labelling_order import labelling_order, unlike_examples
 
 TINY = dict(pretrained=False, depth=1, embed_dim=48, num_heads=2)
 OPTIONS = {f"model.backbone.{key}": value for key, value in TINY.items()}
@@ -19,8 +19,12 @@ OPTIONS = {f"model.backbone.{key}": value for key, value in TINY.items()}
 def test_the_first_images_stand_for_the_largest_groups_that_have_no_example():
     kinds = np.repeat([0, 1, 2, 3], [3000, 1500, 1, 499])
     images = np.eye(8)[kinds] + np.random.default_rng(0).normal(0, 0.01, (5000, 8))
-    order = labelling_order(images / np.linalg.norm(images, axis=1, keepdims=True), np.eye(8)[:1])
+    images /= np.linalg.norm(images, axis=1, keepdims=True)
+    order = labelling_order(images, images[:1])
     assert kinds[order[:2]].tolist() == [1, 3] and sorted(order) == list(range(5000))
+    unlike = unlike_examples(images, images[:5])
+    assert unlike[3000:].all() and unlike[:3000].mean() < 0.05
+    assert not unlike_examples(images, images[:1]).any()
 
 
 @pytest.mark.parametrize("model", [None, "dinov2-s_pascal-5i"])
@@ -58,4 +62,12 @@ def test_the_command_suggests_images_also_from_earlier_results(segment, capsys):
         assert len(suggested) == 3 and suggested[0] != "queries/a.bmp"
         assert f"Label these next: {suggested[0]}, " in capsys.readouterr().out
         page = Path("out/report.html").read_text("utf-8")
+        assert "The self-check does not speak" not in page  # one example gives no scale
         assert page.split("<h3>")[1].startswith(suggested[0]) and "images/one.png" not in suggested
+    save("images/two.png", scene(0, 1, 1, 2, 2)[0]), save("masks/two.png", scene(0, 1, 1, 2, 2)[1])
+    assert (
+        run("queries", *examples, "--support", "images/two.png", "--size", 448, "--out", "two") == 0
+    )
+    unlike = json.loads(Path("two/summary.json").read_bytes())["unlike_examples"]
+    assert sorted(unlike) == [f"queries/{name}.bmp" for name in "bcd"]
+    assert "The self-check does not speak for 3 images" in capsys.readouterr().out

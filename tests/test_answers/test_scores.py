@@ -69,7 +69,7 @@ def test_the_command_says_what_to_do_and_a_saved_support_remembers(segment, caps
     assert segment("--save-support s --classes red green") == 0
     said = capsys.readouterr().out.split("Support:")[0]
     assert "green: IoU 100, which is good" in said and "poor" not in said
-    assert said.count("disagrees") == 1
+    assert said.count("disagrees") == 1 and "The examples score from 50 to 100" in said
     assert "images/c.png disagrees with the other examples about red" in said
     assert segment("images --support s --out out") == 0
     assert capsys.readouterr().out.startswith(said) and summary()["check"]["images"] == 6
