@@ -1,9 +1,9 @@
-"""Measure the default classifier, beside the cosine rule, on any sets of class folders.
+"""Measure a classifier on any sets of class folders.
 
     python benchmarks/classification_domains.py SETS --strangers PHOTOS
 
 SETS holds SET/CLASS/IMAGE. Each image is encoded once. In each draw, a few random images of each
-class are the examples, and the others are the queries.
+class are the examples, and the others are the queries. The draws are the same for every model.
 """
 
 import argparse
@@ -22,7 +22,6 @@ from mmfewshot_ext.engine.process import keep_freed_memory
 from mmfewshot_ext.io.inputs import LeftOut, find_classes
 from mmfewshot_ext.io.queries import Queries
 from mmfewshot_ext.models.classifiers import FewShotClassifier
-from mmfewshot_ext.models.heads import PrototypicalHead
 from mmfewshot_ext.structures import unbind
 
 
@@ -57,13 +56,7 @@ def measure(
     examples, labels, queries, truth = episode
     shots = unbind({"features": examples, "label": labels})
     scores = model.compare([model.merge_shots(shots)], {"features": queries})["scores"].cpu()
-    known, unknown = (model.head.summary(x.movedim(-1, 1)).cpu() for x in (examples, queries))
-    means = torch.stack([known[labels == label].mean(0) for label in labels.unique()])
-    figures = {
-        "Cosine rule": PrototypicalHead("cosine")(means, unknown).argmax(1) == truth,
-        "Default": scores.argmax(1) == truth,
-        "Mean score": scores.amax(1),
-    }
+    figures = {"Accuracy": scores.argmax(1) == truth, "Mean score": scores.amax(1)}
     if check and (counts := SelfCheck(model, shots).counts).any():
         figures["Self-check"] = counts.trace() / counts.sum()
     if strangers is not None:
@@ -112,7 +105,7 @@ def main() -> None:
     parser.add_argument("--images", type=int, help="use only the first images of each class")
     parser.add_argument("--strangers", type=Path, help="images of no class, for --allow-none")
     parser.add_argument("--check", action="store_true", help="also run the self-check")
-    parser.add_argument("--model", help="a config with FittedLinearHead")
+    parser.add_argument("--model", help="such as dinov2-s_mini-imagenet, the cosine rule alone")
     parser.add_argument("--weights", help="a local copy of the backbone's weights")
     args = parser.parse_args()
 

@@ -8,11 +8,14 @@ import pytest
 import torch
 from colour_models import save
 from huggingface_hub import hf_hub_download
+from safetensors.torch import save_file
 from scipy.ndimage import gaussian_filter
 from skimage.data import astronaut
 from support import command
 
 from mmfewshot_ext.apis import FewShotClsInferencer, Support
+from mmfewshot_ext.apis.export import export_onnx
+from mmfewshot_ext.engine.catalog import load_config
 from mmfewshot_ext.errors import FewShotError
 
 GRAINS = {"fine": (1, 1), "coarse": (2, 2), "streaked": (1, 3)}
@@ -86,5 +89,31 @@ def test_the_larger_backbone_builds_and_fits():
     classify = FewShotClsInferencer("classify_dinov2-b", cfg_options=options)
     images = [texture(name, seed) for name in ("fine", "coarse") for seed in range(2)]
     support = classify.encode_support(images, [0, 0, 1, 1])
-    assert support.shared["weight"].shape == (2, 3 * 768)
+    assert support.shared["weight"].shape == (2, 4 * 768)
     assert [each["pred_class"] for each in classify(images, support)["predictions"]] == [0, 0, 1, 1]
+
+
+def test_the_exported_graphs_give_the_inferencers_scores(tmp_path):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    pytest.importorskip("onnxscript")
+    tiny = {"pretrained": False, "depth": 2, "embed_dim": 24, "num_heads": 1}
+    options = {f"model.backbone.{key}": value for key, value in tiny.items()}
+    weights = tmp_path / "model.safetensors"
+    torch.manual_seed(0)
+    network = FewShotClsInferencer(cfg_options=options).model.backbone.net
+    save_file({key: value.contiguous() for key, value in network.state_dict().items()}, weights)
+    options["model.backbone.pretrained"] = str(weights)
+    export_onnx(load_config("classify_dinov2-s", options), None, tmp_path)
+
+    classify = FewShotClsInferencer(device="cpu", cfg_options=options)
+    images = [texture(name, seed) for name in ("fine", "coarse") for seed in range(2)]
+    support, query = classify.encode_support(images, [0, 0, 1, 1]), texture("fine", 2)
+    values = {f"support.{key}": support.shared[key].numpy() for key in ("weight", "bias")}
+    values["images"] = classify.pipeline({"img": query})["img"][None]
+    for file in "encode_query.onnx", "match.onnx":
+        session = onnxruntime.InferenceSession(tmp_path / file)
+        outputs = session.run(None, {node.name: values[node.name] for node in session.get_inputs()})
+        values.update(zip((node.name for node in session.get_outputs()), outputs, strict=True))
+    (expected,) = classify(query, support)["predictions"]
+    assert 0.01 < expected["pred_score"] < 0.99
+    assert values["scores"][0] == pytest.approx(expected["pred_scores"], abs=1e-3)

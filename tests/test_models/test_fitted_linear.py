@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.models.heads import FittedLinearHead, PrototypicalHead
+from mmfewshot_ext.models.heads.fitted_linear import class_distance
 from mmfewshot_ext.models.layers.linear_rules import cosine_rule, ridge_rule
 
 close = torch.testing.assert_close
@@ -21,7 +22,7 @@ def labels_of(counts):
 def features_of(labels, seed, signal=1.0, where=(-1, 0), width=24):
     """Noise, in which only one statistic of some blocks tells the classes apart."""
     centres = torch.randn(100, width, generator=torch.Generator().manual_seed(0))
-    features = torch.randn(len(labels), 5, 3, width, generator=torch.Generator().manual_seed(seed))
+    features = torch.randn(len(labels), 5, 4, width, generator=torch.Generator().manual_seed(seed))
     features.movedim(0, -2)[where] += signal * centres[labels]
     return features
 
@@ -58,11 +59,28 @@ def test_the_order_of_examples_and_classes_does_not_matter(counts, random):
     close(shuffled[:, names], scores_of(examples, labels, queries), rtol=0, atol=1e-5)
 
 
-def test_one_example_of_each_class_gives_the_cosine_rule():
+def test_one_example_each_of_classes_that_are_far_apart_gives_the_cosine_rule():
     labels = labels_of([1] * 5)
     examples, queries = features_of(labels, 1), features_of(labels.repeat(20), 2, signal=0.3)
     cosines = PrototypicalHead("cosine")(HEAD.summary(examples), HEAD.summary(queries))
-    assert scores_of(examples, labels, queries).argsort(1).equal(cosines.argsort(1))
+    assert scores_of(examples, labels, queries).argmax(1).equal(cosines.argmax(1))
+
+
+def test_one_example_each_of_classes_that_look_alike_uses_the_earlier_blocks():
+    labels, truth, where = labels_of([1] * 4), labels_of([100] * 4), (slice(0, 4), slice(None))
+    examples, queries = features_of(labels, 1, where=where), features_of(truth, 2, where=where)
+    assert accuracy(scores_of(examples, labels, queries), truth) < 0.5
+    for features in examples, queries:
+        features[:, -1] += 3  # now the last block sees much the same in every image
+    assert accuracy(scores_of(examples, labels, queries), truth) > 0.9
+
+
+@given(st.lists(st.integers(1, 5), min_size=2, max_size=5))
+def test_the_distance_between_classes_does_not_depend_on_their_sizes(counts):
+    labels = labels_of(counts)
+    vectors = F.normalize(torch.eye(len(counts)) + 1)
+    distance = class_distance(vectors[labels], F.one_hot(labels).float())
+    close(distance, 1 - vectors[0] @ vectors[1])
 
 
 @pytest.mark.parametrize("where", [(-1, 0), (0, slice(None)), (slice(2, 4), 2)])
@@ -90,7 +108,7 @@ def test_a_class_with_few_examples_is_not_crowded_out():
 def test_fits_a_hundred_classes_of_thousands_of_examples():
     labels, truth = labels_of([20] * 100), labels_of([2] * 100)
     support = HEAD.fit(features_of(labels, 1, 2.0), labels, 100)
-    assert support["weight"].shape == (100, 5 * 3 * 24)
+    assert support["weight"].shape == (100, 5 * 4 * 24)
     assert accuracy(HEAD(support, features_of(truth, 2, 2.0)), truth) > 0.95
 
 

@@ -2,7 +2,8 @@
 
 The cosine to each class's mean is hard to beat on everyday objects. Ridge regression on several
 blocks is far better on cells, scans and textures. Each example is predicted from all the others
-by each rule, and those predictions say how far to trust the rule.
+by each rule, and those predictions say how far to trust the rule. While the examples are few, the
+choice rests mostly on how far apart the classes are.
 """
 
 from typing import ClassVar
@@ -25,11 +26,19 @@ SCALE_DEVIATION = 0.7
 """How far the logarithm of a rule's best scale typically lies from that of its usual scale."""
 EVIDENCE = 0.5
 """What a left-out example counts for. It is under 1 because all are predicted from one set."""
+EVEN_DISTANCE = 0.7
+"""Where classes are this far apart, all rules start level. Everyday objects are further apart."""
+ODDS_PER_DISTANCE = 20.0
+"""How fast the logarithm of the cosine rule's starting odds grows with that distance, with one
+example a class. More examples speak for themselves, so the root of their number divides it."""
+DOUBT = 1.7
+"""A regression on very few examples is too sure. It loses this share of its scale, divided by
+the number of all examples, which is at least 2."""
 
 
 @MODELS.register_module()
 class FittedLinearHead(BaseModule):
-    """Has no weights. It takes the N x blocks x 3 x C features of :class:`ViTStatistics`.
+    """Has no weights. It takes the N x blocks x 4 x C features of :class:`ViTStatistics`.
 
     The support is one linear layer, so a query costs the same however many examples there were.
 
@@ -44,7 +53,7 @@ class FittedLinearHead(BaseModule):
         ("penalty", "cosine_scale", "ridge_scale"), Role.ENCODING
     )
 
-    def __init__(self, penalty: float = 0.1, cosine_scale: float = 20.0, ridge_scale: float = 7.0):
+    def __init__(self, penalty: float = 0.05, cosine_scale: float = 20.0, ridge_scale: float = 7.0):
         super().__init__()
         if penalty <= 0:
             raise ValueError(f"penalty must be above 0, not {penalty}")
@@ -54,9 +63,9 @@ class FittedLinearHead(BaseModule):
 
     def fit(self, features: Tensor, labels: Tensor, num_classes: int) -> Encoded:
         """The W x D ``weight`` and the ``bias`` of the blended rule."""
-        if features.ndim != 4 or features.shape[2] != 3:
+        if features.ndim != 4 or features.shape[2] != 4:
             raise FewShotError(
-                "FittedLinearHead needs the N x blocks x 3 x C features of ViTStatistics, but "
+                "FittedLinearHead needs the N x blocks x 4 x C features of ViTStatistics, but "
                 f"the backbone gives {' x '.join(map(str, features.shape))}"
             )
         if not features.isfinite().all():
@@ -65,18 +74,21 @@ class FittedLinearHead(BaseModule):
         parts = F.normalize(features.detach().cpu().double(), dim=-1)
         members = F.one_hot(labels.cpu(), num_classes).double()
         rules = self.rules(parts, members)
-        shares = blend(rules, members)
+        log_odds = parts.new_zeros(len(rules))
+        distance = class_distance(self.summary(parts), members)
+        shots = len(parts) / num_classes
+        log_odds[0] = ODDS_PER_DISTANCE * (distance - EVEN_DISTANCE) / shots**0.5
+        shares = blend(rules, members, log_odds)
         weight = torch.tensordot(shares, torch.stack([rule.weight for rule in rules]), dims=1)
         bias = shares @ torch.stack([rule.bias for rule in rules])
         device = features.device
         return {"weight": weight.float().to(device), "bias": bias.float().to(device)}
 
     def rules(self, parts: Tensor, members: Tensor) -> list[Rule]:
-        """The cosine rule, then ridge regressions on the last three blocks, four, and so on."""
+        """The cosine rule, then ridge regressions on the last two blocks, three, and so on."""
         rules = [self._cosine(parts, members)]
-        # With one example of each class, nothing could show that another rule is better.
-        if members.sum(0).max() > 1:
-            firsts = range(max(parts.shape[1] - 2, 1))[::-1]
+        if len(parts) > 1:
+            firsts = range(max(parts.shape[1] - 1, 1))[::-1]
             progress = tqdm(firsts, "Fitting", unit="rule", delay=2, leave=False, disable=None)
             rules += [self._ridge(parts, members, first) for first in progress]
         return rules
@@ -97,7 +109,8 @@ class FittedLinearHead(BaseModule):
         rule = ridge_rule(_chosen(parts, factors), members, self.penalty)
         # Regression favours the classes that have more examples, which this makes up for.
         counts = members.sum(0).clamp(min=1)
-        return _for_all_parts(rule, factors, self.ridge_scale * (counts.mean() / counts).sqrt())
+        scale = self.ridge_scale * (1 - DOUBT / len(parts))
+        return _for_all_parts(rule, factors, scale * (counts.mean() / counts).sqrt())
 
     def forward(self, support: Encoded, queries: Tensor) -> Tensor:
         """Logits, Q x W."""
@@ -120,12 +133,20 @@ class FittedLinearHead(BaseModule):
         return F.cross_entropy(logits, labels)
 
 
-def blend(rules: list[Rule], members: Tensor) -> Tensor:
+def class_distance(vectors: Tensor, members: Tensor) -> Tensor:
+    """1 minus the mean cosine between examples of different classes, each class counting alike."""
+    means = members.T @ vectors.to(members.dtype) / members.sum(0).clamp(min=1)[:, None]
+    pairs = max(len(means) * (len(means) - 1), 1)
+    return 1 - (means.sum(0).square().sum() - means.square().sum()) / pairs
+
+
+def blend(rules: list[Rule], members: Tensor, log_odds: Tensor) -> Tensor:
     """The factor of each rule in the blend.
 
     Every rule is tried at a range of scales. Each such pair counts in proportion to the
-    probability that it gives to the true classes of the left-out examples, and to how usual its
-    scale is. So a few examples move the blend a little, and many settle it.
+    probability that it gives to the true classes of the left-out examples, to how usual its
+    scale is, and to its rule's starting odds, whose logarithms are ``log_odds``. So a few
+    examples move the blend a little, and many settle it.
     """
     counts = members @ members.sum(0)
     # Each class has the same say. A class's only example cannot be predicted from the others.
@@ -139,6 +160,7 @@ def blend(rules: list[Rule], members: Tensor) -> Tensor:
         for scale in scales
     ]
     belief = -EVIDENCE * torch.stack(errors).view(len(rules), -1) - steps.square() / 2
+    belief += log_odds[:, None]
     return belief.flatten().softmax(0).view_as(belief) @ scales
 
 
