@@ -1,5 +1,6 @@
 """Learning from the examples: the supports, their self-check, and whether objects touch."""
 
+import statistics
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from mmfewshot_ext.io.image_annotation import Annotation
 from mmfewshot_ext.models.base import Entry
 from mmfewshot_ext.models.fitted import FittedSegmentor
 from mmfewshot_ext.models.segmentors.base import FewShotSegmentor
-from mmfewshot_ext.structures import Encoded
+from mmfewshot_ext.structures import IGNORE, Encoded
 
 from .progress import progress
 from .seg_shots import Pipeline, collect_shots, encode_folds, without
@@ -98,12 +99,17 @@ def _predict_held_out(
 
 
 def _score(examples: Examples, held_out: HeldOut) -> dict[str, Any]:
-    """The self-check, with each prediction scored at its example's own size."""
-    scores = {}
+    """The self-check, with each prediction scored at its example's own size.
+
+    Its ``marked`` is the share of the examples' pixels that are not ignored.
+    """
+    scores, marked = {}, []
     for index, sample in held_out:
         example = examples[index]
         truth = example.annotation.label_map()
         labels: np.ndarray = sample.pred_sem_seg.data[0].cpu().numpy()
         labels = cv2.resize(labels, truth.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
         scores[index] = example.name, score_example(labels, truth, list(sample.confidences))
-    return summarise_check([scores[index] for index in sorted(scores)], examples.classes)
+        marked.append(np.count_nonzero(truth != IGNORE) / truth.size)
+    check = summarise_check([scores[index] for index in sorted(scores)], examples.classes)
+    return check | {"marked": round(statistics.fmean(marked or [1]), 4)}

@@ -39,7 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="extend",
         metavar="NAME",
         help="name the masks' values or colours, in ascending order (cat dog) or one by one "
-        "(8=cat 12=dog '#ff0000=roof'); with named annotations, pick the classes to use",
+        "(8=cat 12=dog '#ff0000=roof'); with named annotations, pick the classes to use. For "
+        "strokes on an unmarked 0, name the background too (1=background 2=cell)",
     )
     parser.add_argument(
         "--instances",

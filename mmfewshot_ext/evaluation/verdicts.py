@@ -18,6 +18,14 @@ def grade(iou: float) -> str:
     return "good" if round(iou) >= GOOD else "fair" if round(iou) >= FAIR else "poor"
 
 
+def worst_grade(score: Mapping[str, Any] | None) -> str:
+    """The grade of a score's worst class, or "unknown" if there is nothing to judge by."""
+    if not score or not score["classes"]:
+        return "unknown"
+    worst = grade(min(each["IoU"] for each in score["classes"].values()))
+    return "unknown" if _is_of_strokes(score) and worst != "poor" else worst
+
+
 def check_lines(check: Mapping[str, Any] | None) -> list[str]:
     """The self-check in sentences. Those about one class are indented."""
     if check is None:
@@ -33,6 +41,11 @@ def check_lines(check: Mapping[str, Any] | None) -> list[str]:
         *_class_lines(check),
         *(f"  {name}: cannot check, as only one example shows it." for name in check["unchecked"]),
     ]
+    if _is_of_strokes(check):
+        lines.append(
+            f"Only {check['marked']:.1%} of the examples' pixels are marked, so the check cannot "
+            "judge outlines or areas. Look at the overlays, or give a few full masks as --truth."
+        )
     scores = [row["mIoU"] for row in check["examples"] if row["mIoU"] is not None]
     if max(scores) - min(scores) >= _WIDE_RANGE:
         lines.append(
@@ -44,6 +57,9 @@ def check_lines(check: Mapping[str, Any] | None) -> list[str]:
             f"The result is poor for {poor}: do not rely on those masks or their measurements. "
             "Label more images, and mark every such object in each."
         )
+    names = [*check["classes"], *check["unchecked"]]
+    if len(names) > 1 and all(map(str.isdecimal, names)) and (poor or check["unchecked"]):
+        lines.append("If each value of the masks is one object, and not a class, add --instances.")
     odd = sorted((row for row in check["examples"] if row["disagrees"]), key=lambda r: r["mIoU"])
     lines += [
         f"{row['file']} disagrees with the other examples about {some_of(row['disagrees'])}. "
@@ -94,9 +110,15 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + "s" * (number != 1)
 
 
+def _is_of_strokes(score: Mapping[str, Any]) -> bool:
+    return bool(score.get("marked", 1) < 0.5)
+
+
 def _class_lines(score: Mapping[str, Any]) -> list[str]:
     return [
-        f"  {name}: IoU {each['IoU']:.0f}, which is {grade(each['IoU'])}. {_area(each)}"
+        f"  {name}: IoU {each['IoU']:.0f} on the marked pixels."
+        if _is_of_strokes(score)
+        else f"  {name}: IoU {each['IoU']:.0f}, which is {grade(each['IoU'])}. {_area(each)}"
         for name, each in score["classes"].items()
     ]
 

@@ -63,7 +63,7 @@ def to_picture(stored: Stored, name: str, bands: Bands = None) -> np.ndarray:
         pixels, alpha = stored.palette[pixels[..., 0]], True
     elif pixels.dtype == bool:
         pixels = pixels * np.uint8(255)
-    colours, opacity = _pick_bands(pixels, alpha, bands, name)
+    colours, opacity = _pick_bands(pixels, alpha, stored.channels, bands, name)
     if opacity is not None and (not opacity.any() or opacity.min() == 255):
         opacity = None
     if colours.dtype != np.uint8:
@@ -84,7 +84,7 @@ def to_picture(stored: Stored, name: str, bands: Bands = None) -> np.ndarray:
 
 
 def _pick_bands(
-    pixels: np.ndarray, alpha: bool, bands: Bands, name: str
+    pixels: np.ndarray, alpha: bool, channels: bool, bands: Bands, name: str
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """The one to three bands that are shown, and the opacity if there is one."""
     count = pixels.shape[2]
@@ -92,7 +92,7 @@ def _pick_bands(
         return pixels[..., [band - 1 for band in bands]], None
     if bands and not (pixels.dtype == np.uint8 and count - alpha in (1, 3)):
         raise FewShotError(f"--bands asks for band {max(bands)}, but {name} has only {count}")
-    if count > 4:
+    if count > (3 if channels else 4):  # no channel of a microscope is less wanted than the others
         raise FewShotError(
             f"{name} has {count} bands of {pixels.shape[1]}x{pixels.shape[0]} pixels: pick one or "
             "three of them, as in --bands 4 3 2"

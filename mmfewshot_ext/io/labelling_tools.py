@@ -73,7 +73,9 @@ def _from_labelme(data: Any, path: Path) -> Shapes:
             Region(clean_name(shape["label"]), _labelme_shape(shape), shape.get("group_id"))
             for shape in data["shapes"]
         ]
-        return Shapes(path, _size(data.get("imageHeight"), data.get("imageWidth")), regions, True)
+        size, image = _size(data.get("imageHeight"), data.get("imageWidth")), data.get("imagePath")
+        drawn_on = path.parent / image.replace("\\", "/") if isinstance(image, str) else None
+        return Shapes(path, size, regions, checked=True, image=drawn_on)
 
 
 def _labelme_shape(shape: Any) -> Painter:

@@ -136,7 +136,8 @@ def _soft_objects(
     exact = [s for s in surveys if not s.lossy and len(set(s.colours or s.stored) - {0}) > 1]
     objects = {1, *(survey.soft for survey in surveys)}
     named_otherwise = not set(naming.names) <= objects
-    are_labels = instances or named_otherwise or not all(survey.soft for survey in exact)
+    are_labels = instances or named_otherwise or naming.zero_is_unmarked
+    are_labels = are_labels or not all(survey.soft for survey in exact)
     for survey, source in zip(surveys, sources, strict=True):
         is_blank = len(survey.stored) == 1 and survey.stored[0] < 3
         if survey.lossy and (instances or not (survey.soft or is_blank)):

@@ -25,11 +25,13 @@ class Naming:
         by_value: The user said which value has which name.
         dataset: The names are a dataset's. A class may then be absent from the masks, and its
             label is always its place in the list.
+        zero_is_unmarked: The user gave the background another value, so 0 is ignored.
     """
 
     names: dict[int, str] = field(default_factory=dict)
     by_value: bool = False
     dataset: bool = False
+    zero_is_unmarked: bool = False
 
     @classmethod
     def of(cls, classes: Classes | None, dataset: bool = False) -> "Naming":
@@ -45,7 +47,12 @@ class Naming:
                 raise ValueError("a name is given twice, or a value is negative")
         if not _is_background(names.pop(0, "background")):
             raise FewShotError("--classes cannot name the value 0, which is the background")
-        return cls(names, isinstance(classes, Mapping) and bool(names), dataset)
+        if not isinstance(classes, Mapping):
+            return cls(names, False, dataset)
+        objects = {value: name for value, name in names.items() if not _is_background(name)}
+        if objects and objects != names and not dataset:
+            return cls(objects, True, dataset, zero_is_unmarked=True)
+        return cls(names, bool(names), dataset)
 
     @property
     def advice(self) -> str:
@@ -127,13 +134,16 @@ def name_values(values: Values, naming: Naming) -> tuple[dict[int, str], set[int
     for value, name in names.items():
         if value not in values.areas and not naming.dataset:
             raise values.doubt(f"the class {name} has no pixels", naming)
-    return names, (strays | {WHITE, VOC_BORDER}) - set(names)
+    unmarked = {0} if naming.zero_is_unmarked else set()
+    return names, (strays | (unmarked or {WHITE}) | {VOC_BORDER}) - set(names)
 
 
 def _is_binary(values: Values, others: list[int], naming: Naming) -> bool:
     """Whether there is one class, which is 255 in all masks, or is 255 in some and 1 in others."""
     named = set(naming.names)
     if WHITE not in values.areas or len(named) > 1 or not named <= {1, WHITE}:
+        return False
+    if naming.zero_is_unmarked:
         return False
     if others and naming.by_value and WHITE not in named:
         return False  # naming the 1 alone says that 255 is no class

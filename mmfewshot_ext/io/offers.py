@@ -28,7 +28,7 @@ from mmfewshot_ext.io.shapes import Shapes
 Mask = ImageLike | Page | Shapes
 """What marks the classes in one image: pixels, or shapes."""
 
-_WORDS = "mask|seg|segmentation|label|labels|annotation|ann|gt|truth"
+_WORDS = "masks?|seg|segmentation|labels?|annotations?|ann|gt|truth"
 _MASK_WORD = re.compile(rf"^({_WORDS})[-_. ]|([-_. ]({_WORDS}))+$")
 _ROLE_FOLDERS = frozenset(
     {"images", "img", "imgs", "img_dir", "jpegimages", "..", "."}

@@ -191,10 +191,12 @@ def _opened_if_listing(offer: Offer) -> list[Offer]:
 
 def _choose(images: Sequence[Found], offers: list[Offer]) -> list[Offer | None]:
     """For each image, the offer that has its name and agrees best with its folders."""
-    stems, by_place = {_stem(image.source) for image in images}, defaultdict(list)
+    by_stem, by_place = defaultdict(list), defaultdict(list)
+    for image in images:
+        by_stem[_stem(image.source)].append(image)
     for offer in offers:
         stem = fold(offer.path.stem)
-        exact = stem in stems or isinstance(offer.mask, Shapes)
+        exact = stem in by_stem or isinstance(offer.mask, Shapes)
         if offer.is_readable or other_format(Path(offer.path)):
             by_place[stem if exact else without_mask_word(stem), offer.folders].append(offer)
     claims: dict[Offer, dict[int, tuple]] = defaultdict(dict)
@@ -203,9 +205,16 @@ def _choose(images: Sequence[Found], offers: list[Offer]) -> list[Offer | None]:
         stem, folders = fold(image.source.stem), folders_of(absolute(image.source))
         places = ((stem, folders[:depth]) for depth in range(len(folders) + 1))
         fits = {o: _fit(image, folders, o) for place in places for o in by_place.get(place, ())}
+        if len(namesakes := by_stem[stem]) > 1 and len(fits) > 1:
+            fits = {o: (_points_to(o, image, namesakes), *fit) for o, fit in fits.items()}
+        else:
+            fits = {o: (0, *fit) for o, fit in fits.items()}
         if best := _best(fits):
             if len(best) > 1:
-                raise FewShotError(f"{image.name} has several masks: {some_of(best)}")
+                raise FewShotError(
+                    f"{image.name} has several masks: {some_of(best)}. Give only one of them, or "
+                    "rename the other together with its own image"
+                )
             claims[best[0]][index] = fits[best[0]]
     chosen: list[Offer | None] = [None] * len(images)
     for offer, claimants in claims.items():
@@ -215,6 +224,16 @@ def _choose(images: Sequence[Found], offers: list[Offer]) -> list[Offer | None]:
             raise FewShotError(f"{twins} have one stem, so would share the mask {offer}")
         chosen[first] = offer
     return chosen
+
+
+def _points_to(offer: Offer, image: Found, namesakes: list[Found]) -> int:
+    """1 if a LabelMe file gives this image's path, -1 if it gives a namesake's, and else 0."""
+    is_json = isinstance(offer.mask, Path) and suffix(offer.mask) == ".json"
+    shapes = offer.read() if is_json else None
+    if not (isinstance(shapes, Shapes) and shapes.image and shapes.image.is_file()):
+        return 0
+    meant = (each for each in namesakes if shapes.image.samefile(str(each.source)))
+    return next((1 if each is image else -1 for each in meant), 0)
 
 
 def _best(fits: dict[Any, tuple]) -> list[Any]:
@@ -242,7 +261,7 @@ def _no_mask(image: Found, offers: list[Offer], given: list[Path]) -> FewShotErr
         problem = f"{near[0]} is in a format that is not read" if near else unread[0]
         return FewShotError(f"{problem}: give {ANNOTATION_FORMATS}")
     else:
-        cause = f"nothing in {some_of(given, 3)} is named after it"
+        cause = f"nothing in {some_of(given, 3)} is named after it, as {stem}_mask.png would be"
     return FewShotError(f"{image.name} has no mask: {cause}")
 
 

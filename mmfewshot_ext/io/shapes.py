@@ -44,12 +44,14 @@ class Shapes:
         regions: In the order in which they are painted.
         checked: Someone saved this file for this image, so having no regions is a statement.
             Exports that list every image, labelled or not, leave it false.
+        image: The image that they were drawn on, if the file gives a path to it.
     """
 
     source: str | Path
     size: Size | None = None
     regions: list[Region] = field(default_factory=list)
     checked: bool = False
+    image: Path | None = None
 
     @property
     def names(self) -> set[str]:

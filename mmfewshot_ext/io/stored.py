@@ -24,6 +24,7 @@ class Stored(NamedTuple):
         lossy: The file is a JPEG, so its values are not exactly those that were saved.
         white_is_zero: The file asks for low values to be shown bright.
         no_data: The value that, as the file states, marks a pixel without a measurement.
+        channels: Each band is a separate plane, as a microscope's channels are.
     """
 
     pixels: np.ndarray
@@ -33,6 +34,7 @@ class Stored(NamedTuple):
     lossy: bool = False
     white_is_zero: bool = False
     no_data: float | None = None
+    channels: bool = False
 
 
 class Pages(NamedTuple):

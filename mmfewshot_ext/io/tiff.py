@@ -104,4 +104,5 @@ def _read(series: Any, numbers: list[int]) -> Stored:
         lossy=lossy,
         white_is_zero=kind == PHOTOMETRIC.MINISWHITE,
         no_data=None if no_data is None else float(no_data),
+        channels=len(planes) > 1,
     )

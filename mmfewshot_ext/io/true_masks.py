@@ -99,7 +99,9 @@ class _KnownClasses(Annotations):
         held = {value for each in surveys for value in (*each.stored, *each.colours)} - {0}
         by_value = {value: self._known[label] for value, label in values.items()}
         is_plain_binary = set(values) <= {1, WHITE} and not self._convention.by_value
-        if len(self._known) == 1 and (is_plain_binary or held.isdisjoint(values)):
+        # Where the user picked one value of several, another value is another class.
+        may_differ = held <= {WHITE} or not (values and self._convention.by_value)
+        if len(self._known) == 1 and (is_plain_binary or (may_differ and held.isdisjoint(values))):
             naming = _TrueNaming({1: next(iter(self._known.values()))}, dataset=True)
         else:  # where the examples were shapes, the values are the labels of the results
             naming = _TrueNaming(by_value or self._known, by_value=True, dataset=True)

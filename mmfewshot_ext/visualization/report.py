@@ -6,7 +6,7 @@ from html import escape
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from mmfewshot_ext.evaluation.verdicts import check_lines, grade, truth_lines, unlike_lines
+from mmfewshot_ext.evaluation.verdicts import check_lines, truth_lines, unlike_lines, worst_grade
 from mmfewshot_ext.io.result_maps import colour_of
 
 from .report_assets import SCRIPT, STYLE
@@ -97,8 +97,7 @@ def _lines(lines: Iterable[str]) -> str:
 
 
 def _verdict(key: str, heading: str, score: Mapping[str, Any] | None, lines: list[str]) -> str:
-    ious = [each["IoU"] for each in score["classes"].values()] if score else []
-    worst = grade(min(ious)) if ious else "unknown"
+    worst = worst_grade(score)
     return f'<section id="{key}" class="{worst}"><h2>{heading}</h2>{_lines(lines)}</section>\n'
 
 

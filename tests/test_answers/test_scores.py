@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mmfewshot_ext.apis import FewShotSegInferencer
+from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.evaluation.self_check import choose_folds
 
 
@@ -153,3 +154,32 @@ def test_bad_options_stop_before_the_work(segment, capsys, arguments, message):
     assert segment(f"queries --out out {arguments}") == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line and not Path("out/summary.json").exists()
+
+
+def test_truth_of_another_value_is_not_taken_for_the_chosen_class(segment):
+    inferencer = FewShotSegInferencer(segment.config)
+    image, labels = scene(0, 1, 2)
+    support = inferencer.encode_support([image], [labels * 4], classes={4: "red"})
+    with pytest.raises(FewShotError, match="have the values 8, but should have 4 for red"):
+        inferencer([scene(0, 2, 2)[0]], support, truth=[scene(0, 2, 2)[1] * 4])
+
+
+def test_a_check_on_strokes_gives_no_grade(segment, capsys):
+    for name, stripes in ("one", (0, 1, 2)), ("two", (2, 0, 1)):
+        strokes = np.full_like(scene(*stripes)[1], 255)
+        strokes[:6] = scene(*stripes)[1][:6]
+        save(f"masks/{name}.png", strokes)
+    assert segment("images --out out --classes 1=red") == 0
+    said = capsys.readouterr().out
+    assert "red: IoU 100 on the marked pixels" in said and "Only 25.0% of the examples" in said
+    assert (
+        "good" not in said and 'id="check" class="unknown"' in Path("out/report.html").read_text()
+    )
+
+
+def test_a_correction_joins_an_example_of_the_same_name(segment, capsys):
+    save("queries/one.png", scene(1, 1, 0, 2)[0])
+    assert segment("queries --out out --export labelme --classes red green") == 0
+    examples = "--support images queries/one.png --masks masks out/export/labelme/one.json"
+    assert segment(f"{examples} --save-support s --classes red green") == 0
+    assert "mIoU 100, with each of the 3 examples" in capsys.readouterr().out

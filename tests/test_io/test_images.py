@@ -112,6 +112,14 @@ def test_many_bands_need_the_option(tmp_path, layout):
         read_image(path, bands=[13])
 
 
+def test_a_microscopes_fourth_channel_is_not_dropped_in_silence(tmp_path):
+    channels = np.stack([0 * DEEP[..., 0]] * 3 + [DEEP[..., 0]])
+    tifffile.imwrite(tmp_path / "a.tif", channels, imagej=True, metadata={"axes": "CYX"})
+    with pytest.raises(FewShotError, match=r"has 4 bands .* --bands"):
+        read_image(tmp_path / "a.tif")
+    assert np.array_equal(read_image(tmp_path / "a.tif", bands=[4])[..., 0], DEEP[..., 0])
+
+
 def test_a_fourth_band_is_opacity_only_if_the_file_says_so(tmp_path):
     bands = np.dstack([DEEP, full_range(1)[..., 0]])
     tifffile.imwrite(tmp_path / "a.tif", bands, photometric="rgb", extrasamples=["unspecified"])

@@ -340,3 +340,11 @@ def thin_class_beside_ignore():
 def test_what_is_unclear_stops(masks, names, message):
     with pytest.raises(FewShotError, match=message):
         read(*masks, classes=names)
+
+
+@pytest.mark.parametrize("background, cell", [(1, 2), (2, 1), (255, 1), (1, 255), (128, 255)])
+def test_naming_another_background_leaves_0_unmarked(background, cell):
+    strokes = np.uint8([[0, background, cell]]).repeat(8, 0).repeat(8, 1)
+    classes, (labels,) = read(strokes, classes={background: "Background", cell: "cell"})
+    assert list(classes.values()) == ["cell"]
+    assert labels[0, ::8].tolist() == [255, 0, *classes]

@@ -82,11 +82,23 @@ def test_a_long_strip_is_read_in_windows_and_an_empty_image_stays_empty(segment)
     assert not segment(empty, support)["predictions"][0].any()
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (3, 40), (333, 517)])
+@pytest.mark.parametrize("shape", [(1, 1), (3, 40), (4, 2000), (333, 517)])
 def test_a_query_of_any_shape_gets_a_mask_of_that_shape(segment, shape):
     image, labels = scene(0)
     support = encode(segment, (image, labels == 1))
     assert segment(cv2.resize(image, shape[::-1]), support)["predictions"][0].shape == shape
+
+
+@given(st.integers(1, 20_000), st.integers(1, 20_000))
+def test_no_shape_is_enlarged_without_bound(height, width):
+    longest = max(scale.patch_grid((height, width))) * scale.PATCH
+    assert longest <= max(8 * 448, 2 * max(height, width) + scale.PATCH)
+
+
+def test_a_very_long_example_is_refused(segment):
+    image, labels = scene(0)
+    with pytest.raises(FewShotError, match="4000x200 pixels is too long"):
+        encode(segment, (np.tile(image, (1, 20, 1)), np.tile(labels, (1, 20))))
 
 
 @torch.no_grad()

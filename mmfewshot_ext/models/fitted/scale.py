@@ -20,14 +20,19 @@ SIZE = PATCH * VIEW
 LARGEST_AUTOMATIC_ZOOM = 4
 ENOUGH_IOU = 0.8  # of a mask that is redrawn with one value for each patch
 MOST_EXAMPLE_VIEWS = 200  # which bounds the memory that the examples' features take
+LONGEST_STRIP = 8  # views
 
 Shape = tuple[int, int]
 
 
 def side_of(shape: Sequence[int]) -> float:
-    """The side of a square with the image's area. A long strip counts as if it were 2 : 1."""
+    """The side of a square with the image's area. A long strip counts as if it were 2 : 1.
+
+    A strip of a few pixels would then be enlarged without bound. So it is never enlarged to more
+    than ``LONGEST_STRIP`` views, unless doubling it already gives more.
+    """
     short, long = sorted(shape[-2:])
-    return math.sqrt(short * min(long, 2 * short))
+    return max(math.sqrt(short * min(long, 2 * short)), min(long / LONGEST_STRIP, SIZE / 2))
 
 
 def patch_grid(shape: Sequence[int], side: float | None = None) -> Shape:

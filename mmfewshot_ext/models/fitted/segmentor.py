@@ -102,6 +102,11 @@ class FittedSegmentor(FewShotSegmentor):
             pairs = zip(images.split(1), masks.split(1), strict=True)
             return [shot for pair in pairs for shot in self.encode_shots(*pair)]
         grid, side = scale.patch_grid(images.shape), scale.side_of(images.shape)
+        if math.prod(grid) > scale.LONGEST_STRIP * scale.VIEW**2:  # an example is read in one pass
+            raise FewShotError(
+                f"An example of {images.shape[3]}x{images.shape[2]} pixels is too long: cut it "
+                f"into pieces that are at most {2 * scale.LONGEST_STRIP - 1} times as long as wide"
+            )
         zoom = zoom_for(self.size) or scale.LARGEST_AUTOMATIC_ZOOM
         if side > zoom * scale.SIZE:
             images = scale.rescale(images, grid, zoom)
