@@ -11,12 +11,17 @@ from skimage import data, util
 
 SIDE, EXAMPLES = 128, 3
 
-folder = Path(sys.argv[1] if len(sys.argv) > 1 else "textures")
-folder.mkdir(parents=True)  # a folder that exists is never written into
-for name in ("brick", "grass", "gravel"):
-    pieces = util.view_as_blocks(getattr(data, name)(), (SIDE, SIDE)).reshape(-1, SIDE, SIDE)
-    for number, piece in enumerate(pieces[::2]):
-        place = folder / "classes" / name if number < EXAMPLES else folder / "images"
-        place.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(piece).save(place / f"{name}_{number}.png")
-print(f"Wrote {folder}: {EXAMPLES} examples of each of 3 classes, and 15 images to classify")
+
+def main(folder):
+    Path(folder).mkdir(parents=True)  # a folder that exists is never written into
+    for name in ("brick", "grass", "gravel"):
+        pieces = util.view_as_blocks(getattr(data, name)(), (SIDE, SIDE)).reshape(-1, SIDE, SIDE)
+        for number, piece in enumerate(pieces[::2]):
+            place = Path(folder, f"classes/{name}" if number < EXAMPLES else "images")
+            place.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(piece).save(place / f"{name}_{number}.png")
+    print(f"Wrote {folder}: {EXAMPLES} examples of each of 3 classes, and 15 images to classify")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1] if len(sys.argv) > 1 else "textures")

@@ -17,7 +17,7 @@ from mmfewshot_ext.datasets.readers import ShapeScenes
 
 TINY_VIT = ["model.backbone.pretrained=False", "model.backbone.depth=1"]
 OUTPUTS = {
-    "README.md": ["results/a.png", "results.csv"],
+    "README.md": ["results/report.html", "results.csv"],
     "docs/your-images.md": ["results/vis/a.jpg", "results.csv", "cats.safetensors"],
     "docs/classify.md": ["scored.csv", "sorted/*/a.jpg", "later.csv"],
     "docs/images.md": ["results/a.png", "maps/a.png"],
