@@ -1,5 +1,6 @@
 Import:
 - configs/bam/metafile.yml
+- configs/classify/metafile.yml
 - configs/csam/metafile.yml
 - configs/dbam/metafile.yml
 - configs/dinov2/metafile.yml
