@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 
+PROGRESS_DELAY = 0.5
+"""The seconds that a stage may take before its progress bar appears."""
+
 
 class FewShotError(ValueError):
     """Bad input or settings. The last line of the message gives the cause and the file."""

@@ -6,7 +6,6 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
-from tqdm import tqdm
 
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.io.files import PathLike
@@ -26,6 +25,7 @@ from .classification.sorting import Sorter
 from .classification.truth import Truth
 from .cls_results import Prediction, ResultTable, columns_for
 from .inferencer import FewShotInferencer, Prepared
+from .progress import progress
 
 
 @INFERENCERS.register_module()
@@ -66,7 +66,7 @@ class FewShotClsInferencer(FewShotInferencer):
         classes = dict(enumerate(sorted(set(given), key=lambda n: (isinstance(n, str), n))))
         label_of = {name: torch.tensor(label) for label, name in classes.items()}
         shots, names = [], []
-        for example in _with_progress(examples, examples.total, "Examples"):
+        for example in progress(examples, "Examples", examples.total):
             if example.image is None:
                 raise FewShotError(example.error)
             (shot,) = self.model.encode_loaded([self.pipeline({"img": example.image})], True)
@@ -197,7 +197,7 @@ class FewShotClsInferencer(FewShotInferencer):
     ) -> Iterator[tuple[Query, Prediction | None]]:
         """Each query with its prediction, or with ``None`` if the model was not run on it."""
         if decision.is_transductive:
-            prepared = _with_progress(prepared, queries.total, "Queries")
+            prepared = progress(prepared, "Queries", queries.total)
         encoded = ((query, entry and entry.encoded["features"]) for query, entry, _ in prepared)
         for group in [list(encoded)] if decision.is_transductive else ([one] for one in encoded):
             rows = [features for _, features in group if features is not None]
@@ -242,8 +242,3 @@ def _scored_and_sorted(
 def _checked(support: Support) -> Confusion:
     """The self-check's counts, which are empty if there was none."""
     return confusion_of(support.shared.get(CHECK, torch.zeros(0, 0)), support.classes)
-
-
-def _with_progress(images: Iterable[Any], total: int, title: str) -> Iterable[Any]:
-    """Shows a bar on a terminal, once the work has taken two seconds."""
-    return tqdm(images, title, total, leave=False, unit="image", delay=2, disable=None)

@@ -5,9 +5,11 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
+from mmfewshot_ext.errors import PROGRESS_DELAY
+
 T = TypeVar("T")
 
 
 def progress(items: Iterable[T], stage: str, total: int | None = None) -> Iterable[T]:
-    """The same items, with a bar on a terminal once they have taken a second."""
-    return tqdm(items, stage, total, leave=False, delay=1, disable=None)
+    """The same items, with a bar on a terminal unless they take only a moment."""
+    return tqdm(items, stage, total, leave=False, delay=PROGRESS_DELAY, disable=None)

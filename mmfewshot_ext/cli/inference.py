@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.errors import PROGRESS_DELAY, FewShotError
 
 from .options import add_cfg_options
 
@@ -149,7 +149,7 @@ def save_support(support: Any, args: argparse.Namespace) -> None:
 def follow(
     results: Any, queries: "Queries | None", state: Callable[[Any], tuple[str | None, bool]]
 ) -> Counter[str]:
-    """Run through a stream of results, with a bar on a terminal once it has taken two seconds.
+    """Run through a stream of results, with a bar on a terminal unless it takes only a moment.
 
     Args:
         results: From an inferencer's ``stream``. It is closed however this ends.
@@ -165,7 +165,8 @@ def follow(
     if queries is None:
         return tally
     with contextlib.closing(results):
-        for result in tqdm(results, total=queries.total, unit="image", delay=2, disable=None):
+        bar = tqdm(results, total=queries.total, unit="image", delay=PROGRESS_DELAY, disable=None)
+        for result in bar:
             error, reused = state(result)
             tally["failed" if error else "reused" if reused else "new"] += 1
             if error:

@@ -5,13 +5,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from mmfewshot_ext.errors import some_of
 from mmfewshot_ext.models.classifiers import FewShotClassifier
 from mmfewshot_ext.models.classifiers.few_shot import content_key
 from mmfewshot_ext.structures import Encoded, stack
 
+from ..progress import progress
 from .confusion import Confusion
 
 MAX_FOLDS = 5
@@ -54,7 +54,7 @@ class SelfCheck:
         folds, count = folds_of(features, labels), int(labels.max()) + 1
         scores = torch.zeros(len(labels), count)
         numbers = range(int(folds.max()) + 1)
-        for fold in tqdm(numbers, "Self-check", unit="fold", delay=2, leave=False, disable=None):
+        for fold in progress(numbers, "Self-check"):
             held_out = (folds == fold).tolist()
             rest = [shot for shot, is_out in zip(shots, held_out, strict=True) if not is_out]
             query = {"features": features[(folds == fold).to(features.device)]}

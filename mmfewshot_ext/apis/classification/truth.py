@@ -1,6 +1,5 @@
 """Scoring predictions against class folders, for ``--truth``."""
 
-import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,6 +9,7 @@ from mmfewshot_ext.errors import FewShotError, some_of
 from mmfewshot_ext.io.files import PathLike, reading
 from mmfewshot_ext.io.inputs import LeftOut, find_classes, find_images, fold, identity
 from mmfewshot_ext.io.queries import Queries
+from mmfewshot_ext.io.record import file_checksum
 from mmfewshot_ext.io.support import Support
 
 from .confusion import Confusion
@@ -121,8 +121,5 @@ def _contents_of(paths: Iterable[Path]) -> set[str]:
 
 
 def _content(path: Path) -> str:
-    digest = hashlib.sha256()
-    with reading(path, "an image"), path.open("rb") as file:
-        while block := file.read(2**20):
-            digest.update(block)
-    return digest.hexdigest()
+    with reading(path, "an image"):
+        return file_checksum(path)

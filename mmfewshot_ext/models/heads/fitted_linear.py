@@ -14,7 +14,7 @@ from mmengine.model import BaseModule
 from torch import Tensor
 from tqdm import tqdm
 
-from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.errors import PROGRESS_DELAY, FewShotError
 from mmfewshot_ext.models.layers.linear_rules import TINY, Rule, cosine_rule, ridge_rule
 from mmfewshot_ext.models.options import Role
 from mmfewshot_ext.registry import MODELS
@@ -89,7 +89,7 @@ class FittedLinearHead(BaseModule):
         rules = [self._cosine(parts, members)]
         if len(parts) > 1:
             firsts = range(max(parts.shape[1] - 1, 1))[::-1]
-            progress = tqdm(firsts, "Fitting", unit="rule", delay=2, leave=False, disable=None)
+            progress = tqdm(firsts, "Fitting", delay=PROGRESS_DELAY, leave=False, disable=None)
             rules += [self._ridge(parts, members, first) for first in progress]
         return rules
 
