@@ -98,9 +98,15 @@ def run(args: argparse.Namespace) -> int:
     from mmfewshot_ext.apis import FewShotSegInferencer
     from mmfewshot_ext.apis.seg_results import ResultFolder
     from mmfewshot_ext.evaluation.verdicts import check_lines
+    from mmfewshot_ext.io.not_queries import leave_out_examples, leave_out_masks
 
     queries, examples = inference.find_queries(args), find_examples(args)
+    if queries and examples:
+        leave_out_masks(queries, args.masks, examples.mask_files, "the examples' masks")
+        leave_out_examples(queries, args.support, examples.files)
     truth = answers.check_options(args, queries, examples)
+    if queries and truth:
+        leave_out_masks(queries, args.truth, truth.masks.files, "true masks")
     if queries:  # so that a bad output fails before the model is built
         inputs = [*(examples.files if examples else ()), *(truth.masks.files if truth else ())]
         ResultFolder(args.out, queries, inputs, not args.no_vis, args.overwrite, args.export)

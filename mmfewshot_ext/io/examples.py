@@ -40,6 +40,7 @@ class Examples:
         origins: For mask images, the values or colours that got each label.
         left_out: The images that are not used, by reason.
         files: The paths of all images and masks.
+        mask_files: The paths of the masks alone.
         convention: How the masks are read.
     """
 
@@ -71,7 +72,8 @@ class Examples:
         values = {} if instances else self._annotations.values
         chosen = Naming.of(classes).by_value
         self.convention = Convention(values, chosen, instances, negatives, stored_pixels)
-        self.files = list(paths_of([*(pair.image for pair in self._pairs), *paired]))
+        self.mask_files = list(paths_of(paired))
+        self.files = [*paths_of([pair.image for pair in self._pairs]), *self.mask_files]
         # Annotations often share their images' folder, and are not "left out" of it.
         counted = {*map(str, self.files), *(n for ns in self._unused_masks.values() for n in ns)}
         for reason, names in self.left_out.items():

@@ -64,6 +64,13 @@ class Found(NamedTuple):
     place: PurePath | None = None
     given: int = 0
 
+    @property
+    def folder(self) -> Path | None:
+        """The folder that was given, if the image was found in one."""
+        if self.place is None or not isinstance(self.source, Path):
+            return None
+        return self.source.parents[len(self.place.parts) - 1]
+
 
 def fold(name: str) -> str:
     """A name as the most lenient file system compares it."""

@@ -3,7 +3,7 @@
 import itertools
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.io.decoding import Page, count_pages, open_pages
 from mmfewshot_ext.io.formats import VIDEO_SUFFIXES, suffix
 from mmfewshot_ext.io.images import Bands, check_bands, to_picture
-from mmfewshot_ext.io.inputs import Found, Images, LeftOut, find_images
+from mmfewshot_ext.io.inputs import Found, Images, LeftOut, as_list, find_images
 
 
 class Query(NamedTuple):
@@ -49,6 +49,7 @@ class Queries:
         keyword: What messages call the list, for inputs that have no path.
 
     Attributes:
+        given: The files and folders that were named.
         inputs: The files, and any PIL images or arrays.
         pages: For each stack or video, by its place in ``inputs``, the pages that it says it has.
         errors: Why some files could not even be opened. Each comes again in its turn, as a query
@@ -60,12 +61,31 @@ class Queries:
         self, inputs: Images, bands: Bands = None, once: bool = False, keyword: str = "inputs"
     ):
         self.bands, self.left_out = check_bands(bands), LeftOut()
+        inputs = as_list(inputs)
+        self.given = [item for item in inputs if isinstance(item, Path)]
         self.inputs = find_images(inputs, self.left_out, keyword)
         if once:
             firsts: dict[str, Found] = {}
             for found in self.inputs:
                 firsts.setdefault(os.path.normpath(Path(found.name).absolute()), found)
             self.inputs = list(firsts.values())
+        self._count_pages()
+
+    def leave_out(self, reason: str, applies: Callable[[Path], bool]) -> None:
+        """Drop the files to which a reason applies, and count them in ``left_out``."""
+        kept = []
+        for found in self.inputs:
+            if isinstance(found.source, Path) and applies(found.source):
+                self.left_out.add(reason, found.name)
+            else:
+                kept.append(found)
+        if not kept:
+            raise FewShotError(f"No queries are left. {self.left_out.lines('them')[-1]}")
+        if len(kept) < len(self.inputs):
+            self.inputs = kept
+            self._count_pages()
+
+    def _count_pages(self) -> None:
         self.pages: dict[int, int] = {}
         self.errors: list[str] = []
         for index, found in enumerate(self.inputs):
@@ -121,11 +141,15 @@ def identify(found: Found, folder: Path) -> tuple[str, str]:
     if not isinstance(found.source, Path):
         checksum = f"pixels {zlib.crc32(np.ascontiguousarray(found.source).data):08x}"
         return checksum, checksum
-    path = os.path.realpath(found.source)
     try:
         status = found.source.stat()
         stamp = f"{status.st_size} {status.st_mtime_ns}"
     except OSError:
         stamp = "missing"
-    start = os.path.realpath(folder)  # a relative path still holds when both are moved together
-    return os.path.relpath(path, start) if Path(path).drive == Path(start).drive else path, stamp
+    return seen_from(folder, found.source), stamp
+
+
+def seen_from(folder: Path, path: Path) -> str:
+    """A real path relative to an output folder. It still holds when both are moved together."""
+    real, start = os.path.realpath(path), os.path.realpath(folder)
+    return os.path.relpath(real, start) if Path(real).drive == Path(start).drive else real

@@ -38,8 +38,8 @@ class Sorter:
                     f"--sort-into copies files of one image each, and {found.name} is not one"
                 )
             self._places[found.name] = Path(found.place or found.source.name)
-            if found.place:
-                roots.add(found.source.parents[len(found.place.parts) - 1])
+            if found.folder:
+                roots.add(found.folder)
         self.keep_out_of(roots, "queries")
         self._renamed: list[Path] = []
         self._also_elsewhere: list[Path] = []

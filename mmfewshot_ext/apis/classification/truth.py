@@ -43,7 +43,8 @@ class Truth:
         if not self.classes:
             raise FewShotError(
                 f"None of the queries is in the class folders of {folder}, as the same file, as "
-                "a copy, or under a name that only one image has"
+                "a copy, or under a name that only one image has. To score the images in those "
+                f"folders, give {folder} as a query"
             )
         for each in queries.inputs:
             if each.name not in self.classes:
