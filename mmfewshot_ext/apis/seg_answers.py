@@ -18,6 +18,7 @@ from mmfewshot_ext.evaluation.labelling_order import labelling_order, unlike_exa
 from mmfewshot_ext.evaluation.mask_scores import mean_iou
 from mmfewshot_ext.evaluation.truth import TruthScore
 from mmfewshot_ext.io.decoding import decode
+from mmfewshot_ext.io.entry import Entry
 from mmfewshot_ext.io.export_images import ExportImages
 from mmfewshot_ext.io.exports import Exported, Exporter
 from mmfewshot_ext.io.images import Bands
@@ -25,7 +26,7 @@ from mmfewshot_ext.io.inputs import LeftOut
 from mmfewshot_ext.io.outlines import Outline
 from mmfewshot_ext.io.queries import Query
 from mmfewshot_ext.io.record import Record
-from mmfewshot_ext.io.results import Entry, Results
+from mmfewshot_ext.io.results import Results
 from mmfewshot_ext.io.stamps import KnownImages
 from mmfewshot_ext.io.support import Support
 from mmfewshot_ext.io.tables import csv_layout
@@ -71,9 +72,15 @@ class Answers:
     truth: TruthScore | None = None
 
     def write(
-        self, results: Results, exporters: Sequence[type[Exporter]], bands: Bands
+        self, results: Results, exporters: Sequence[type[Exporter]], bands: Bands, notes: list[str]
     ) -> dict[str, Any]:
         """Write the files about all of a folder's results, holding one image's at a time.
+
+        Args:
+            results: The folder's results.
+            exporters: The formats to export.
+            bands: The bands that the queries were read with.
+            notes: Further sentences for the summary and the report.
 
         Returns:
             What the summary says of all the images together.
@@ -110,7 +117,8 @@ class Answers:
                         for export in exports:
                             export.add(image)
         ordered, advice = self._in_order(cards)
-        found = self._summary(ordered, left_out) | advice
+        notes = [*results.notes(), *left_out.lines("the earlier results"), *notes]
+        found = self._summary(ordered) | {"notes": notes} | advice
         errors = [entry.row["error"] for entry in entries if entry.failed]
         with record.open(REPORT) as file:
             for part in report(classes, self.support.check, found, ordered, errors):
@@ -169,7 +177,7 @@ class Answers:
             "unlike_examples": [card.name for card in ordered if card.is_unlike],
         }
 
-    def _summary(self, cards: list[Card], left_out: LeftOut) -> dict[str, Any]:
+    def _summary(self, cards: list[Card]) -> dict[str, Any]:
         totals = {
             name: {
                 "images": sum(name in card.counts for card in cards),
@@ -183,7 +191,6 @@ class Answers:
             **({"truth": self.truth.summary()} if self.truth else {}),
             "pixel_size": self.ruler.pixel_size,
             "totals": totals,
-            "notes": left_out.lines("the earlier results"),
         }
 
 

@@ -177,7 +177,7 @@ class FewShotSegInferencer(FewShotInferencer):
             overlays: Keep what :meth:`Segmentation.overlay` needs, and write the overlays.
             out_dir: Write label maps here and, after the last one, the tables and the report.
                 Results that are there already, from the same file and settings, are read back.
-            overwrite: Make every result anew, and replace earlier results that are in the way.
+            overwrite: Make every result and table anew, and replace results that are in the way.
             bands: As for :meth:`encode_support`. The default is what the examples were read with.
             truth: Masks of some or all queries, in any form that the examples' can have.
             pixel_size: The side of a pixel in your units, for lengths and areas.

@@ -15,6 +15,7 @@ from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.evaluation.labelling_order import pack
 from mmfewshot_ext.evaluation.measures import Ruler
 from mmfewshot_ext.io import exports
+from mmfewshot_ext.io.earlier_exports import review_exports
 from mmfewshot_ext.io.files import PathLike
 from mmfewshot_ext.io.inputs import check_outputs, fold
 from mmfewshot_ext.io.queries import Queries, Query
@@ -137,6 +138,10 @@ class ResultFolder:
         self.results = Results(
             self.folder / SUMMARY, record, queries, self._stems, overwrite, inputs
         )
+        others = [stem_of(entry.slot, entry.page) for entry in self.results.entries()]
+        record.check(
+            pattern.format(stem) for stem in others for pattern in exported if "{}" in pattern
+        )
 
     def _planned_names(self, patterns: list[str]) -> Iterator[str]:
         for index, slot in enumerate(self._stems):
@@ -167,6 +172,7 @@ class ResultFolder:
         self._about["check"] = answers.support.check
         layout = json_layout({**self._about, "finished": False}, "images")
         self.results.plan(f"{settings} overlays={self._overlays}", layout)
+        self.results.also_kept, self._notes = review_exports(self.results, self._exporters)
 
     def earlier(self, query: Query) -> Segmentation:
         """Read back a result that :meth:`Results.earlier` knows of."""
@@ -185,7 +191,7 @@ class ResultFolder:
             yield from in_background(lambda pair: self._write(*pair), results)
 
     def _finish(self) -> Layout:
-        found = self._answers.write(self.results, self._exporters, self._queries.bands)
+        found = self._answers.write(self.results, self._exporters, self._queries.bands, self._notes)
         return json_layout({**self._about, **found, "finished": True}, "images")
 
     def _write(self, query: Query, result: Segmentation) -> Segmentation:

@@ -47,6 +47,7 @@ def run(args: argparse.Namespace) -> int:
     from mmfewshot_ext.apis.classification.sorting import Sorter
     from mmfewshot_ext.apis.classification.truth import Truth
     from mmfewshot_ext.apis.cls_results import ResultTable
+    from mmfewshot_ext.io.not_queries import leave_out_class_folders
 
     args.queries = args.queries or ([args.truth] if args.truth else [])
     # The copies or the score may be all that is wanted, and then there need be no table.
@@ -56,10 +57,14 @@ def run(args: argparse.Namespace) -> int:
         raise FewShotError("--sort-into needs queries: give images or folders before --support")
     if not Path(args.support).exists():
         raise FewShotError(f"{args.support} does not exist")
+    for folder, kind in (args.support, "examples"), (args.truth, "given as --truth"):
+        if queries and folder:
+            leave_out_class_folders(queries, folder, kind)
 
     # Bad outputs and options fail here, before the examples are encoded.
+    earlier = []
     if queries and args.out:
-        ResultTable(args.out, queries, overwrite=args.overwrite)
+        earlier = ResultTable(args.out, queries, overwrite=args.overwrite).results.notes()
     truth = Truth(args.truth, queries) if queries and args.truth else None
     sorter = Sorter(args.sort_into, queries) if queries and args.sort_into else None
     if sorter:
@@ -98,5 +103,7 @@ def run(args: argparse.Namespace) -> int:
     if without_class:
         names = some_of(without_class, 3)
         inference.say(f"No class for {len(without_class)} images unlike every example: {names}")
+    if tally["new"] or tally["reused"]:
+        inference.say(*earlier)
     place = args.out or args.sort_into or "add --out to keep the results"
     return inference.conclude("Classified", tally, queries, place)

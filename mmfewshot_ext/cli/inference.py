@@ -37,7 +37,8 @@ def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--overwrite",
         action="store_true",
-        help="label every query anew, and replace earlier results that are in the way",
+        help="label every query anew, start the tables afresh, and replace earlier results that "
+        "are in the way",
     )
     parser.add_argument("--save-support", metavar="FILE", help="save the encoded examples")
     parser.add_argument(

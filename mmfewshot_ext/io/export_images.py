@@ -9,12 +9,13 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from mmfewshot_ext.io.entry import Entry
 from mmfewshot_ext.io.exports import COMMON_SUFFIXES, PICTURE
 from mmfewshot_ext.io.formats import suffix
 from mmfewshot_ext.io.images import Bands
 from mmfewshot_ext.io.inputs import LeftOut, fold
 from mmfewshot_ext.io.queries import Queries, Query
-from mmfewshot_ext.io.results import Entry, Results
+from mmfewshot_ext.io.results import Results
 
 
 class ExportImages:
@@ -40,7 +41,7 @@ class ExportImages:
     def of(self, entry: Entry, stem: str) -> tuple[str, Callable[[], Path]]:
         """A result's ``name`` and ``picture``, as :class:`Exported` describes them."""
         picture = functools.cache(lambda: self._picture(entry, stem))
-        if entry.page or entry.source.startswith("pixels "):  # it is no file of its own
+        if entry.page or not entry.is_from_a_file:
             picture()
             return f"{stem}.png", picture
         place = _place(entry)

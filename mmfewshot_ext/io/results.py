@@ -2,43 +2,20 @@
 
 import contextlib
 import hashlib
+import itertools
 import os
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from mmfewshot_ext.errors import FewShotError, some_of
 from mmfewshot_ext.io.decoding import ImageLike
+from mmfewshot_ext.io.entry import Entry
 from mmfewshot_ext.io.inputs import Found, fold, identity
-from mmfewshot_ext.io.queries import Queries, Query, identify
+from mmfewshot_ext.io.queries import Queries, Query, identify, seen_from
 from mmfewshot_ext.io.record import Record
 from mmfewshot_ext.io.tables import Layout
-
-
-class Entry(NamedTuple):
-    """The finished result of one image.
-
-    Attributes:
-        slot: The name that the results of its input go by.
-        page: Its page or frame, if the input has several.
-        source: Which input it came from.
-        stamp: The state of that input at the time.
-        files: The files that hold the result.
-        row: Its row in the list of results, which has an ``error`` if it could not be read.
-        extra: Whatever else is needed to give the result again without the model.
-    """
-
-    slot: str
-    page: int | None
-    source: str
-    stamp: str
-    files: list[str]
-    row: dict[str, Any]
-    extra: Any = None
-
-    @property
-    def failed(self) -> bool:
-        return "error" in self.row
 
 
 class Results:
@@ -47,14 +24,18 @@ class Results:
     The list is a whole, valid file at every moment: a row is written over its closing brackets,
     so a run takes linear time. A result is kept from an earlier run if its input and the settings
     are unchanged. Results of other inputs are kept too, and replaced only with ``overwrite``.
+    They leave the list, though their files stay, once their folder is read and no longer has them.
 
     Args:
         listing: The file that lists the results.
         record: The record of the files that were written, in the same folder.
         queries: This run's inputs.
         slots: For each input, the name that its results go by. The default is the input itself.
-        overwrite: Label every query anew, and delete earlier results that are in the way.
+        overwrite: Label every query anew, list no others, and delete those that are in the way.
         inputs: The files that this run reads. They are never deleted, even if we wrote them.
+
+    Attributes:
+        also_kept: Files of an earlier run that belong to no result, and are to stay.
     """
 
     def __init__(
@@ -72,6 +53,9 @@ class Results:
         self._slots = slots or [source for source, _ in self._inputs]
         self._names = [found.name for found in queries.inputs]
         self._sources = {s: f.source for s, f in zip(self._slots, queries.inputs, strict=True)}
+        folders = [found.folder for found in queries.inputs]
+        self._folders = [seen_from(record.folder, each) if each else None for each in folders]
+        self.also_kept: list[str] = []
         record.check([listing.name])
         self._settings = next((n["settings"] for n in record.notes if "settings" in n), None)
         earlier = [Entry(*note["entry"]) for note in record.notes if "entry" in note]
@@ -83,9 +67,45 @@ class Results:
             e for e in self._others if fold(e.slot) in taken or (overwrite and not e.files)
         ]
         self._drop(in_the_way, "of other images")
+        self._unlist_others({path.resolve() for path in queries.given if path.is_dir()})
         self._entries: dict[tuple[int, int], Entry] = {}
-        self._started = self._has_rows = False
+        self._had_results = not all(entry.failed for entry in earlier)
+        self._started = self._has_rows = self._has_result = False
         self._body, self._length = hashlib.sha256(), 0  # of the list without its tail
+
+    def _unlist_others(self, folders: set[Path]) -> None:
+        """Stop counting the images that these folders no longer have or, to overwrite, any."""
+        output, others = self.record.folder.resolve(), []
+        self._lost_rows: list[Entry] = []
+        for entry in self._others:
+            stays = entry.is_listed and not (self._overwrite or entry.came_from(folders, output))
+            if stays or entry.files:
+                others.append(entry._replace(is_listed=stays))
+            else:
+                self._lost_rows.append(entry)
+        self._others = others
+        # A row is all that there is of such a result, so the table that has it is kept.
+        stem, suffix = self._listing.stem, self._listing.suffix
+        names = (self._listing.with_name(f"{stem}.earlier-{n}{suffix}") for n in itertools.count(1))
+        self._earlier_table = next(path for path in names if not os.path.lexists(path))
+
+    def notes(self) -> list[str]:
+        """Sentences on the results of images that are not among this run's queries."""
+        groups = {
+            "The results also count {} of earlier runs, which --overwrite would leave out": [
+                entry for entry in self._others if entry.is_listed
+            ],
+            "The results no longer count {} of earlier runs, whose files are still there": [
+                entry for entry in self._others if not entry.is_listed
+            ],
+            "The table no longer lists {} that the folders no longer have": self._lost_rows,
+        }
+        lines = [
+            text.format(f"{len(entries)} image" + "s" * (len(entries) > 1)) + f": {_files(entries)}"
+            for text, entries in groups.items()
+            if entries
+        ]
+        return lines + [f"The table as it was: {self._earlier_table}"] * bool(self._lost_rows)
 
     def _is_there(self, entry: Entry) -> bool:
         paths = [self.record.folder / name for name in entry.files] or [self._listing]
@@ -93,7 +113,7 @@ class Results:
 
     def _drop(self, entries: list[Entry], which: str) -> None:
         if entries and not self._overwrite:
-            names = some_of(dict.fromkeys(entry.row["file"] for entry in entries), 3)
+            names = _files(entries)
             place = self.record.folder if entries[0].files else self._listing
             raise FewShotError(
                 f"{place} holds the results {which} ({names}), which this run would replace: "
@@ -117,11 +137,17 @@ class Results:
             for entry in self._own:
                 place = places.get((entry.slot, entry.source, entry.stamp))
                 if place is not None and self._is_there(entry) and self._is_whole(entry):
-                    self._entries[place, entry.page or 0] = _renamed(entry, self._names[place])
+                    row = {**entry.row, "file": self._names[place]}  # as this run was given it
+                    now = entry._replace(row=row, folder=self._folders[place], is_listed=True)
+                    self._entries[place, entry.page or 0], self._has_result = now, True
         self._settings, self._layout = settings, layout
 
     def _is_whole(self, entry: Entry) -> bool:
         return all(map(self.record.owns, entry.files))
+
+    def is_input(self, path: Path) -> bool:
+        """Whether this run reads a file."""
+        return identity(path) in self._read
 
     def earlier(self, query: Query) -> Entry | None:
         """The result that a query has already, if any."""
@@ -136,11 +162,14 @@ class Results:
 
     def entries(self) -> list[Entry]:
         """All results so far: those of other inputs, and then this run's in order."""
-        return self._others + [self._entries[key] for key in sorted(self._entries)]
+        others = [entry for entry in self._others if entry.is_listed]
+        return others + [self._entries[key] for key in sorted(self._entries)]
 
     @contextlib.contextmanager
     def writing(self, finish: Callable[[], Layout] | None = None) -> Iterator[None]:
         """Hold the output for this run. If it ends well, put the list in order.
+
+        A run that has no result leaves the results of earlier runs as they are.
 
         Args:
             finish: Runs before that, to write the files that are about all the results. It gives
@@ -148,7 +177,7 @@ class Results:
         """
         with self.record.locked():
             yield
-            if self.entries():
+            if self._has_result or (self._entries and not self._had_results):
                 self._start()
                 self._write_list(finish() if finish else self._layout)
 
@@ -160,10 +189,14 @@ class Results:
         extra: Any = None,
     ) -> None:
         """Write a result's files, and then add its row to the list."""
-        self._start()
         layout, files = self._layout, files or {}
         origin = self._slots[query.input], query.page, *self._inputs[query.input]
-        entry = Entry(*origin, list(files), row, extra)
+        entry = Entry(*origin, list(files), row, extra, self._folders[query.input])
+        self._has_result = self._has_result or not entry.failed
+        if not self._has_result:  # an error waits, so that errors alone replace nothing
+            self._entries[query.input, query.page or 0] = entry
+            return
+        self._start()
         addition = layout.separator * self._has_rows + layout.row(row)
         self._body.update(addition)
         whole = self._body.copy()
@@ -179,15 +212,17 @@ class Results:
     def _start(self) -> None:
         """Clear away what this run replaces. That waits until it has a first result."""
         if not self._started:
-            entries = self.entries()
+            entries = [*(e for e in self._others if not e.is_listed), *self.entries()]
             notes: list[dict] = [
                 {"settings": self._settings},
                 *({"entry": entry} for entry in entries),
             ]
-            if self.record.owns(self._listing.name):
-                self._listing.unlink()  # first, so that it never lists what is gone
-            kept = [name for entry in entries for name in entry.files]
-            self.record.restart(notes, kept, lambda path: identity(path) in self._read)
+            if self.record.owns(self._listing.name):  # first, so that it never lists what is gone
+                if self._lost_rows:
+                    shutil.copyfile(self._listing, self._earlier_table)
+                self._listing.unlink()
+            kept = [*self.also_kept, *(name for entry in entries for name in entry.files)]
+            self.record.restart(notes, kept, self.is_input)
             self._write_list(self._layout)
 
     def _write_list(self, layout: Layout) -> None:
@@ -198,6 +233,5 @@ class Results:
         self._body, self._length = hashlib.sha256(body), len(body)
 
 
-def _renamed(entry: Entry, name: str) -> Entry:
-    """With the file's path as this run was given it."""
-    return entry._replace(row={**entry.row, "file": name})
+def _files(entries: Iterable[Entry]) -> str:
+    return some_of(dict.fromkeys(entry.row["file"] for entry in entries), 3)

@@ -77,7 +77,8 @@ def report(
         yield _verdict("truth", "How do they compare with the truth?", truth, truth_lines(truth))
     yield _totals(names, found, len(cards))
     if problems := [*errors, *found["notes"]]:
-        heading = f"<summary>Not every image is here ({len(problems)} messages)</summary>"
+        title = "Not every image is here" if errors else "About the results of earlier runs"
+        heading = f"<summary>{title} ({len(problems)} messages)</summary>"
         yield f'<section class="poor"><details id="errors">{heading}{_lines(problems)}</details>'
         yield "</section>\n"
     yield "</div>\n" + _controls(bool(found["label_next"]), cards) + '<ol id="images">\n'

@@ -200,10 +200,8 @@ def test_a_second_folder_never_replaces_the_first_unasked(segment, capsys):
         assert segment(*arguments, *EXAMPLES, "--out", "out") == 1
         assert "--overwrite" in capsys.readouterr().err and files() == before
     assert segment("twin", *EXAMPLES, "--out", "out", "--overwrite") == 0
-    assert [row["file"] for row in assert_agrees_with_its_summary()] == [
-        "other/b.png",
-        "twin/a.jpg",
-    ]
+    assert [row["file"] for row in summary()["images"]] == ["twin/a.jpg"]
+    assert (stripes("out/a.png"), stripes("out/b.png")) == ([2], [1])
     assert segment("other", "--threshold", 0.9, *EXAMPLES, "--out", "out", "--overwrite") == 0
     assert [row["mask"] for row in assert_agrees_with_its_summary()] == ["b.png"]
 
