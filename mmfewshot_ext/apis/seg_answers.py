@@ -7,7 +7,7 @@ that is taken up again, or that changes only its units or exports, thus needs no
 import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,6 @@ from mmfewshot_ext.evaluation import measures
 from mmfewshot_ext.evaluation.labelling_order import labelling_order, unlike_examples, unpack
 from mmfewshot_ext.evaluation.mask_scores import mean_iou
 from mmfewshot_ext.evaluation.truth import TruthScore
-from mmfewshot_ext.io.decoding import decode
 from mmfewshot_ext.io.entry import Entry
 from mmfewshot_ext.io.export_images import ExportImages
 from mmfewshot_ext.io.exports import Exported, Exporter
@@ -34,6 +33,7 @@ from mmfewshot_ext.visualization.report import Card, report
 
 from .progress import progress
 from .seg_learning import DESCRIPTORS
+from .seg_measured import Measured, read_labels
 
 IMAGES, OBJECTS, REPORT = ANSWER_FILES = ("images.csv", "objects.csv", "report.html")
 IMAGE_COLUMNS = ("file", "class", "count", "area", "confidence")
@@ -45,11 +45,6 @@ AddRow = Callable[[Mapping[str, Any]], object]
 def stem_of(slot: str, page: int | None) -> str:
     """The name of an image's results in their folder, without a suffix."""
     return slot if page is None else f"{slot}/{page:05}"
-
-
-def read_labels(path: Path) -> np.ndarray:
-    """A label map that was written as a result."""
-    return decode(path, str(path)).pixels[..., 0].copy()
 
 
 def descriptor_in(entry: Entry) -> np.ndarray | None:
@@ -65,11 +60,13 @@ class Answers:
         support: The run's examples.
         ruler: How objects are split and measured.
         truth: The scores of this run's queries, if there are true masks.
+        measured: The measures that earlier calls have taken.
     """
 
     support: Support
     ruler: measures.Ruler
     truth: TruthScore | None = None
+    measured: Measured = field(default_factory=Measured)
 
     def write(
         self, results: Results, exporters: Sequence[type[Exporter]], bands: Bands, notes: list[str]
@@ -100,12 +97,11 @@ class Answers:
                 elif not record.owns(entry.row["mask"]):
                     left_out.add("its label map was changed or deleted", _name(entry))
                 else:
-                    labels = read_labels(record.folder / entry.row["mask"])
-                    counts, outlines = Counter[str](), []
-                    for each, row in self.ruler.objects(labels):
+                    path, counts = record.folder / entry.row["mask"], Counter[str]()
+                    outlines: list[Outline] = []
+                    for row in self._object_rows(path, outlines if exports else None):
                         add_object({"file": entry.row["file"], "page": entry.page, **row})
                         counts[row["class"]] += 1
-                        outlines += [Outline(each)] * bool(exports)
                     for row in self._image_rows(entry, counts):
                         add_image(row)
                     card = self._card(entry, counts, results.source(entry) in examples)
@@ -113,7 +109,8 @@ class Answers:
                     if exports:
                         stem = stem_of(entry.slot, entry.page)
                         name, picture = images.of(entry, stem)
-                        image = Exported(stem, name, labels.shape, outlines, picture)
+                        size = entry.row["height"], entry.row["width"]
+                        image = Exported(stem, name, size, outlines, picture)
                         for export in exports:
                             export.add(image)
         ordered, advice = self._in_order(cards)
@@ -124,6 +121,15 @@ class Answers:
             for part in report(classes, self.support.check, found, ordered, errors):
                 file.write(part.encode(errors="backslashreplace"))
         return found
+
+    def _object_rows(self, path: Path, outlines: list[Outline] | None) -> Iterator[dict[str, Any]]:
+        """The measures of a label map's objects. ``outlines`` receives theirs, if it is given."""
+        if outlines is None:
+            yield from self.measured.rows(path, self.ruler)
+            return
+        for each, row in self.ruler.objects(read_labels(path)):
+            outlines.append(Outline(each))
+            yield row
 
     def _tables(
         self, record: Record, entries: list[Entry]

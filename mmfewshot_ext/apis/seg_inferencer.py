@@ -1,6 +1,7 @@
 """Segment your own images from a few examples."""
 
 import copy
+import functools
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
@@ -23,6 +24,7 @@ from mmfewshot_ext.registry import INFERENCERS
 from .inferencer import FewShotInferencer, Prepared
 from .seg_answers import Answers
 from .seg_learning import by_name, learn
+from .seg_measured import Measured
 from .seg_predictor import Predictor
 from .seg_results import ResultFolder, Segmentation
 
@@ -193,7 +195,8 @@ class FewShotSegInferencer(FewShotInferencer):
             raise FewShotError("Exports are written to a folder: give out_dir too")
         if not (truth is None or isinstance(truth, TruthScore)):
             truth = TruthScore(queries, truth, support)
-        folder, answers = None, Answers(support, Ruler.of(support, split, pixel_size), truth)
+        ruler = Ruler.of(support, split, pixel_size)
+        folder, answers = None, Answers(support, ruler, truth, self._measured)
         if out_dir:
             read = [*support.sources, *user.sources, *(truth.masks.files if truth else ())]
             folder = ResultFolder(out_dir, queries, read, overlays, overwrite, export)
@@ -204,6 +207,10 @@ class FewShotSegInferencer(FewShotInferencer):
         prepared = user._prepared(queries, batch_size, is_done, overlays, finish)
         results = user._results(prepared, answers, folder)
         return folder.write(results) if folder else (result for _, result in results)
+
+    @functools.cached_property
+    def _measured(self) -> Measured:
+        return Measured()
 
     def _results(
         self, queries: Iterator[Prepared], answers: Answers, folder: ResultFolder | None

@@ -26,7 +26,8 @@ from mmfewshot_ext.io.tables import Layout, json_layout
 from mmfewshot_ext.visualization.drawing import overlay
 
 from .background import in_background
-from .seg_answers import ANSWER_FILES, Answers, descriptor_in, read_labels, stem_of
+from .seg_answers import ANSWER_FILES, Answers, descriptor_in, stem_of
+from .seg_measured import read_labels
 
 SUMMARY = "summary.json"
 OVERLAYS = "vis"

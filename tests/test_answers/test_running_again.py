@@ -11,6 +11,8 @@ import tifffile
 from colour_models import save, scene, write_config
 from support import command
 
+from mmfewshot_ext.apis import FewShotSegInferencer, seg_measured
+
 
 @pytest.fixture
 def classify(tmp_path, monkeypatch):
@@ -132,6 +134,20 @@ def test_a_corrected_export_of_another_folder_stops_the_run_before_it_starts(seg
     before = contents()
     assert segment("second --out out --export labelme") == 1 and contents() == before
     assert "a.json would overwrite a file that was changed" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("room, reads", [(100, 3), (2, 4)])
+def test_a_loop_measures_each_label_map_once(segment, monkeypatch, room, reads):
+    inferencer, read, paths = FewShotSegInferencer(segment.config), seg_measured.read_labels, []
+    monkeypatch.setattr(seg_measured, "read_labels", lambda path: paths.append(path) or read(path))
+    monkeypatch.setattr(seg_measured, "MOST_ROWS", room)
+    support = inferencer.encode_support("images", "masks")
+    for width in 1, 2, 3:
+        inferencer(save(f"q/{width}.png", scene(*[1] * width)[0]), support, out_dir="out")
+    assert len(paths) == reads
+    inferencer("q/3.png", support, out_dir="out", pixel_size=2)
+    rows = csv.DictReader(Path("out/objects.csv").read_text().splitlines())
+    assert [float(row["area"]) for row in rows] == [4 * 384 * width for width in (1, 2, 3)]
 
 
 EXAMPLES = ["p/examples/one.png", "p/examples/two.png"]
