@@ -46,6 +46,12 @@ Models:
   In Collection: C-SAM
   Config: configs/csam/csam_conv4_mini-imagenet-to-omniglot.py
   Weights: configs/csam/csam_conv4_mini-imagenet.pth
+  Results:
+  - Task: Few-Shot Image Classification
+    Dataset: Omniglot
+    Metrics:
+      5-way 1-shot accuracy: 45.52
+      5-way 5-shot accuracy: 54.70
 - Name: csam_conv4_mini-imagenet-to-stanford-cars
   In Collection: C-SAM
   Config: configs/csam/csam_conv4_mini-imagenet-to-stanford-cars.py
