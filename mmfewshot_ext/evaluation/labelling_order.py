@@ -10,7 +10,7 @@ _MOST_COMPARED = 500  # a sample of this size speaks for all images, so the time
 
 
 def labelling_order(images: np.ndarray, examples: np.ndarray) -> list[int]:
-    """The places of the images, with those most worth labelling first.
+    """The places of the images, with those that the examples cover least first.
 
     An image is represented as well as it resembles its nearest labelled image. Each choice is the
     image that raises the sum of that the most (the greedy solution of facility location). So the

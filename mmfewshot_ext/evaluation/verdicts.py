@@ -84,14 +84,16 @@ def truth_lines(truth: Mapping[str, Any] | None) -> list[str]:
 
 
 def total_lines(summary: Mapping[str, Any]) -> list[str]:
-    """What was found in all the images, and which of them to label next."""
+    """What was found in all the images, and which of them the examples cover least."""
     unit = "square units" if summary["pixel_size"] else "pixels"
     lines = [
         f"  {name}: {_count(each['count'], 'object')} in {_count(each['images'], 'image')}, "
         f"covering {each['area']:,.10g} {unit}." + " Touching objects were split." * each["split"]
         for name, each in summary["totals"].items()
     ]
-    suggested = [f"Label these next: {', '.join(summary['label_next'])}"]
+    suggested = [
+        f"Typical images that the examples cover least: {', '.join(summary['label_next'])}"
+    ]
     advice = [*unlike_lines(summary), *(suggested if summary["label_next"] else ())]
     return ["Found:", *lines, *summary["notes"], *advice]
 

@@ -57,7 +57,7 @@ def report(
         classes: Each class's name, by its label.
         check: The self-check, if there was one.
         found: What the summary says of all the images together.
-        cards: The images, with those most worth labelling first.
+        cards: The images, in the order in which to show them.
         errors: Why the other images have no result.
     """
     names = {
@@ -119,14 +119,14 @@ def _totals(names: Mapping[str, str], found: Mapping[str, Any], images: int) -> 
 
 
 def _controls(is_ranked: bool, cards: Sequence[Card]) -> str:
-    orders = {"given": "Most worth labelling" if is_ranked else "As given", "name": "Name"}
+    orders = {"given": "Least covered by the examples" if is_ranked else "As given", "name": "Name"}
     orders["count"] = "Most objects"
     if any(card.uncertainty is not None for card in cards):
         orders["uncertainty"] = "Least certain"
     if any(card.iou is not None for card in cards):
         orders["iou"] = "Lowest IoU"
     options = "".join(f'<option value="{key}">{text}</option>' for key, text in orders.items())
-    advice = "<p>To improve the masks, correct the first few, add them to the examples, and run "
+    advice = "<p>To improve the masks, correct a few, add them to the examples, and run "
     return (
         "<h2>Images</h2>"
         + f"{advice}again.</p>" * is_ranked

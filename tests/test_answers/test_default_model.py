@@ -60,7 +60,7 @@ def test_the_command_suggests_images_also_from_earlier_results(segment, capsys):
         assert run("queries", "images/one.png", *examples, "--size", 448, "--out", "out") == 0
         suggested = json.loads(Path("out/summary.json").read_bytes())["label_next"]
         assert len(suggested) == 3 and suggested[0] != "queries/a.bmp"
-        assert f"Label these next: {suggested[0]}, " in capsys.readouterr().out
+        assert f"cover least: {suggested[0]}, " in capsys.readouterr().out
         page = Path("out/report.html").read_text("utf-8")
         assert "The self-check does not speak" not in page  # one example gives no scale
         assert page.split("<h3>")[1].startswith(suggested[0]) and "images/one.png" not in suggested
