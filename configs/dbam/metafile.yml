@@ -11,8 +11,8 @@ Models:
   - Task: Few-Shot Semantic Segmentation
     Dataset: PASCAL-5i fold 0 (311-image sample)
     Metrics:
-      1-shot mIoU: 37.91
-      5-shot mIoU: 38.23
+      1-shot mIoU: 37.63
+      5-shot mIoU: 37.46
 - Name: bam-sem_r18_pascal-5i-quick
   In Collection: DBAM
   Config: configs/dbam/bam-sem_r18_pascal-5i-quick.py

@@ -93,6 +93,8 @@ class ProvenanceHook(Hook):
         else:
             origin = pretrained_weights(bare_model(runner))
             details = {"pretrained_weights": origin} if origin else {}
+            reader = build_reader(cfg, testing=False)
+            run = weights.after_pretrained_parts(run, bare_model(runner), reader)
         run = run.after(self.source and self.source.provenance)
         options = weights.weight_options(cfg)
         self.record = replace(run, details=run.details | details, model_options=options)
@@ -109,14 +111,11 @@ class ProvenanceHook(Hook):
             raise FewShotError(
                 "base_checkpoint has no effect beside load_from, which has all weights"
             )
-        ours = Path(start).is_dir() or (
-            Path(start).is_file() and checkpoints.has_provenance(checkpoints.read_tensors(start))
-        )
-        if not ours:
+        checkpoint = weights.own_checkpoint(start)
+        if checkpoint is None:
             weights.WholePretrainedInit(str(start))(bare_model(runner))
             runner.logger.warning(f"{start} does not say whether it has seen the test classes")
             return {"started_from": str(start), "started_from_data": UNVERIFIED}
-        checkpoint = checkpoints.read_checkpoint(start)
         self._announce(runner, checkpoint)
         weights.load_weights(bare_model(runner), runner.cfg, checkpoint, as_start=True)
         details = {"started_from": str(checkpoint.path)}

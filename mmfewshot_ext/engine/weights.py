@@ -14,9 +14,10 @@ from mmfewshot_ext.errors import FewShotError, some_of
 from mmfewshot_ext.io.files import PathLike
 from mmfewshot_ext.models.options import Role, options_with
 from mmfewshot_ext.registry import WEIGHT_INITIALIZERS
+from mmfewshot_ext.structures import Provenance
 
 from .catalog import shipped_weights
-from .checkpoint import Checkpoint, latest_checkpoint, read_checkpoint
+from .checkpoint import Checkpoint, has_provenance, latest_checkpoint, read_checkpoint, read_tensors
 from .settings import model_config
 
 
@@ -140,6 +141,28 @@ def seen_classes(checkpoint: Checkpoint, dataset: str, classes: Iterable[str]) -
     if seen and dataset == checkpoint.provenance.dataset:
         raise FewShotError(f"{checkpoint.path} was trained on the test classes {some_of(seen, 5)}")
     return seen
+
+
+def own_checkpoint(path: PathLike) -> Checkpoint | None:
+    """The checkpoint in a file or a work folder, if this project's training wrote it."""
+    ours = Path(path).is_dir() or (Path(path).is_file() and has_provenance(read_tensors(path)))
+    return read_checkpoint(path) if ours else None
+
+
+def after_pretrained_parts(run: Provenance, model: nn.Module, reader: Reader) -> Provenance:
+    """``run``, with what the model's parts saw in the checkpoints that their ``init_cfg`` names.
+
+    A segmentor's test classes are known already, so a part that saw them is refused at once.
+    """
+    for module in model.modules():
+        given = getattr(module, "init_cfg", None) or []
+        for init in [given] if isinstance(given, dict) else given:
+            part = init.get("type") == "Pretrained" and own_checkpoint(init["checkpoint"])
+            if part and isinstance(reader, SegReader):
+                seen_classes(part, reader.name, reader.names(reader.novel_ids))
+            elif part:
+                run = run.after(part.provenance)
+    return run
 
 
 def load_weights(

@@ -1,6 +1,7 @@
 """The two steps behind C-SAM's miniImageNet weights, and the parts that they need."""
 
 import pickle
+from dataclasses import replace
 
 import pytest
 import torch
@@ -15,8 +16,9 @@ from support import (
     train,
 )
 
+from mmfewshot_ext.datasets import ShapeIcons
 from mmfewshot_ext.engine.catalog import load_config, shipped_configs, shipped_weights
-from mmfewshot_ext.engine.checkpoint import read_checkpoint
+from mmfewshot_ext.engine.checkpoint import add_provenance, read_checkpoint
 from mmfewshot_ext.engine.muon import MuonWithAdam
 
 PRETRAIN, FINETUNE = (f"csam_conv4_mini-imagenet-{step}" for step in ("pretrain", "finetune"))
@@ -54,6 +56,18 @@ def test_episodes_start_from_the_pretrained_encoder_and_keep_its_first_blocks(tm
         assert torch.equal(first.state_dict[key], second.state_dict[key]) == frozen, key
     options = dict(reader__type="ShapeIcons", num_episodes=1, test_dataloader__num_workers=0)
     assert "accuracy" in score("csam_conv4_mini-imagenet", second.path, tmp_path, **options)
+
+
+def test_an_encoder_that_saw_a_test_class_is_refused(tmp_path, capsys):
+    first = read_checkpoint(train(PRETRAIN, tmp_path / "first", **SMALL))
+    leaked = next(iter(ShapeIcons().members("test")))
+    add_provenance(first.contents, replace(first.provenance, classes=[leaked]))
+    torch.save(first.contents, first.path)
+    options = dict(SHAPES, train_ways=2, model__backbone__init_cfg__checkpoint=first.path)
+    second = train(FINETUNE, tmp_path / "second", "--no-validate", **options)
+    test = "test", "csam_conv4_mini-imagenet", second, "--work-dir", tmp_path
+    assert command(*test, reader__type="ShapeIcons") == 1
+    assert f"was trained on the test classes {leaked}" in last_error(capsys)
 
 
 @pytest.mark.parametrize("name", [PRETRAIN, "relation-net_conv4_mini-imagenet-pretrain"])
