@@ -16,7 +16,7 @@ from support import (
     train,
 )
 
-from mmfewshot_ext.datasets import ShapeIcons
+from mmfewshot_ext.datasets.readers import ShapeIcons
 from mmfewshot_ext.engine.catalog import load_config, shipped_configs, shipped_weights
 from mmfewshot_ext.engine.checkpoint import add_provenance, read_checkpoint
 from mmfewshot_ext.engine.muon import MuonWithAdam
