@@ -11,7 +11,7 @@ from mmfewshot_ext.apis import FewShotSegInferencer
 from mmfewshot_ext.apis.export import export_onnx
 from mmfewshot_ext.engine.catalog import load_config
 from mmfewshot_ext.errors import FewShotError
-from mmfewshot_ext.models.fitted import scale, tiles
+from mmfewshot_ext.models.fitted import scale, specks, tiles
 
 TINY = {"pretrained": False, "depth": 1, "embed_dim": 24, "num_heads": 1}
 OPTIONS = {f"model.backbone.{key}": value for key, value in TINY.items()}
@@ -138,3 +138,18 @@ def test_tiles_join_into_what_they_were_cut_from(rows, columns, cells):
     grown = [tile.grown() for tile in tiles.cut((rows, columns))]
     assert max(max(tile.shape) for tile in grown) < 1.5 * scale.VIEW
     torch.testing.assert_close(tiles.join(grown, [tile.crop(maps) for tile in grown]), maps)
+
+
+@pytest.mark.parametrize(
+    "drawn, example_dot, stays", [("disc", 0, False), ("disc", 2, True), ("line", 0, True)]
+)
+def test_a_speck_goes_unless_the_examples_have_one_or_objects_are_thin(drawn, example_dot, stays):
+    def mask(dot):
+        labels = np.zeros((200, 200), np.uint8)
+        labels[20 : 120 if drawn == "disc" else 22, 20:120] = 1
+        labels[180 : 180 + dot, 180 : 180 + dot] = 1
+        return torch.from_numpy(labels)
+
+    small = specks.small_object([mask(example_dot)])
+    cleared = specks.clear_specks(mask(2), {1: small}, 200**2)
+    assert torch.equal(cleared, mask(2 * stays))

@@ -6,6 +6,7 @@ query is shared between the two by how familiar it is, and by how well the match
 examples' own masks.
 """
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -17,10 +18,12 @@ from mmfewshot_ext.models.layers.patch_matcher import PatchMatcher
 from mmfewshot_ext.structures import Encoded
 
 from . import views
+from .inversion import Inverted
 from .patch_regression import fit_regression, regress
 from .pixel_features import Appearance, appearance_of, pixel_maps, variance_of
 from .pixel_head import apply_head, fit_head, sample_pixels
 from .scale import coverage, rescale
+from .specks import small_object
 from .tiles import Tile, join
 
 # Scores shrink in images unlike the examples, so they are divided by their peak. This is the
@@ -80,16 +83,21 @@ def fit_class(
     backbone: Any,
     shots: Sequence[Encoded],
     details: Sequence[Tensor],
+    inverted: Sequence[Inverted],
     zoom: int,
 ) -> Encoded:
-    """Fit one class to its shots, given the detail of each at ``zoom``."""
+    """Fit one class to its shots, given the detail of each at ``zoom`` and its inverted view."""
     pairs = list(zip(shots, details, strict=True))
     matching = matcher.merge_shots(
         [matcher.encode_shots(s["whole"][:, -1], s["mask"][None], backbone)[0] for s in shots]
     )
     regression = fit_regression(
-        (views.patch_features(shot["whole"], detail) for shot, detail in pairs),
-        [coverage(shot["mask"], detail.shape[3:]) for shot, detail in pairs],
+        itertools.chain(
+            (views.patch_features(shot["whole"], detail) for shot, detail in pairs),
+            (view.features() for view in inverted),
+        ),
+        [coverage(shot["mask"], detail.shape[3:]) for shot, detail in pairs]
+        + [view.coverage(shot["mask"]) for shot, view in zip(shots, inverted, strict=True)],
     )
     scores = [regress(regression, views.patch_features(s["whole"], detail)) for s, detail in pairs]
     peak = torch.stack([each.max() for each in scores]).max().clamp(min=1e-3)
@@ -110,6 +118,7 @@ def fit_class(
         **_prefixed("regression", regression),
         **_prefixed("head", fit_head(samples)),
         "peak": peak,
+        "small_object": peak.new_tensor(small_object(shot["mask"] for shot in shots)),
         "log_odds_of_matcher": odds,
         "remembered": views.remember([shot["whole"] for shot in shots]),
     }

@@ -1,5 +1,6 @@
 """Segmenting a query of any size, in windows that each show about as much as an example."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,7 @@ from . import scale, views
 from .class_model import FLOOR, Evidence, View, decide, gather_evidence
 from .pixel_features import appearance_of, variance_of
 from .scale import Shape
+from .specks import clear_specks
 from .tiles import Tile, cut
 
 SIMILAR_SIDES = 1.4  # images whose sides differ by less than this factor are read alike
@@ -96,6 +98,9 @@ class QueryReader:
                 if name not in canvases:
                     canvases[name] = values.new_zeros(len(values), *shape)
                 core.crop(canvases[name]).copy_(_core_of(values, core, window, shape))
+        small = {label: each["small_object"].item() for label, each in supports.items()}
+        view_area = math.prod(shape) / math.prod(grid) * scale.VIEW**2
+        canvases["pred_sem_seg"] = clear_specks(canvases["pred_sem_seg"][0], small, view_area)[None]
         result = SegDataSample(metainfo={"ori_shape": shape, "img_shape": shape})
         result.set_data({name: PixelData(data=values) for name, values in canvases.items()})
         result.confidences = sample.confidences  # which come from the evidence of all windows

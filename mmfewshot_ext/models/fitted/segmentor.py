@@ -1,8 +1,10 @@
 """The default segmentor: the shared steps, over the parts in this package."""
 
 import hashlib
+import itertools
 import math
 import statistics
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
@@ -22,6 +24,7 @@ from mmfewshot_ext.structures import IGNORE, Encoded
 
 from . import scale, views
 from .class_model import fit_class
+from .inversion import read_inverted
 from .query_reader import QueryReader
 
 LARGEST_SIZE = 16 * scale.SIZE
@@ -143,20 +146,25 @@ class FittedSegmentor(FewShotSegmentor):
         ordered = {label: _usable_in_order(own) for label, own in shots.items()}
         if not all(any(map(self.shows_class, own)) for own in ordered.values()):
             raise FewShotError("No support mask has a pixel of the class")
-        examples = {int(shot["key"]): shot for own in ordered.values() for shot in own}
+        by_example = defaultdict(list)
+        for shot in itertools.chain(*ordered.values()):
+            by_example[int(shot["key"])].append(shot)
+        examples = {key: own[0] for key, own in by_example.items()}
         side = statistics.median(shot["side"].item() for shot in examples.values())
         masks = [[shot["mask"] for shot in own] for own in ordered.values()]
         zoom = zoom_for(self.size) or scale.choose_zoom(masks, side)
-        details = {
-            key: views.read_detail(self.backbone, shot["whole"], shot["image"], zoom).half()
-            for key, shot in progress(list(examples.items()), "Reading detail")
-        }
+        details, inverted = {}, {}
+        for key, shot in progress(list(examples.items()), "Reading detail"):
+            details[key] = views.read_detail(
+                self.backbone, shot["whole"], shot["image"], zoom
+            ).half()
+            inverted[key] = read_inverted(self.backbone, by_example[key], zoom)
 
         def fit_one(own: Sequence[Encoded]) -> Encoded:
+            keys = [int(shot["key"]) for shot in own]
+            further = [details[key] for key in keys], [inverted[key] for key in keys]
             with torch.autocast(own[0]["whole"].device.type, enabled=False):
-                support = fit_class(
-                    self.matcher, self.backbone, own, [details[int(s["key"])] for s in own], zoom
-                )
+                support = fit_class(self.matcher, self.backbone, own, *further, zoom)
             # The zoom is a length, so that an exported graph refuses a support of another zoom.
             peak = support["peak"]
             return support | {"zoom": peak.new_ones(zoom), "side": peak.new_tensor(side)}
