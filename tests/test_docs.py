@@ -54,6 +54,7 @@ def workspace(tmp_path, monkeypatch):
     save(image[::-1], tmp_path / "photos/b.jpg")
     for folder in ("masks", "known_masks"):
         save(labels > 0, tmp_path / folder / "a.png")
+    save((labels > 0).astype(np.uint8) + 1, tmp_path / "strokes/a.png")
     shape = dict(label="cat", shape_type="rectangle", points=[[9, 9], [50, 50]])
     size = dict(imageHeight=97, imageWidth=97)
     (tmp_path / "examples/a.json").write_text(json.dumps(dict(size, shapes=[shape])))

@@ -30,6 +30,8 @@ def resolve(cfg: Config) -> Config:
         )
         if hook and _name(hook) == name:
             hook["type"] = f"{SCOPE}.{name}"
+    # mmseg's configs name the visualizer. A second run would reuse it and the first's folder.
+    (new.get("visualizer") or {}).pop("name", None)
     if "reader" in cfg:
         new["default_scope"] = SCOPE
         new["model"] = settings.model_config(cfg)

@@ -362,3 +362,10 @@ def test_the_weights_of_mmseg_s_pspnet_load_into_the_base_learner(tmp_path):
         checkpoint.state_dict["decode_head.pyramid_weight"], ours.decode_head.pyramid_weight
     )
     assert checkpoint.provenance.details["started_from_data"] == "unverified"
+
+
+def test_runs_that_name_one_visualizer_keep_their_own_logs(tmp_path):
+    options = dict(visualizer__name="visualizer", default_hooks__logger__interval=1)
+    for folder, steps in ("first", 1), ("second", 2):
+        train("csam_shapes", tmp_path / folder, "--no-validate", steps=steps, **options)
+        assert len(logged(tmp_path / folder, "loss")) == steps
