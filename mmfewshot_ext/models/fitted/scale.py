@@ -46,11 +46,10 @@ def rescale(images: Tensor, grid: Shape, zoom: int = 1) -> Tensor:
     height, width = (patches * zoom * PATCH for patches in grid)
     if images.shape[2:] == (height, width):
         return images.float()
-    # Averaging several samples for each pixel prevents aliasing, in a way that ONNX also has.
-    samples = min(max(round(images.shape[2] / height), 1), 4)
-    size = samples * height, samples * width
-    source = images if images.shape[2] > 4 * height else images.float()  # never copy a huge image
-    return F.avg_pool2d(F.interpolate(source, size, mode="bicubic").float(), samples)
+    if images.shape[2] > 4 * height:  # sample it first, so that a huge image is never copied
+        images = F.interpolate(images, (4 * height, 4 * width), mode="nearest-exact")
+    planes = images.to(torch.float32, memory_format=torch.contiguous_format).contiguous()
+    return F.interpolate(planes, (height, width), mode="bicubic", antialias=True)
 
 
 def coverage(mask: Tensor, grid: Sequence[int]) -> Tensor:
