@@ -137,7 +137,7 @@ def relation_training(data):
     runner = FewShotRunner.from_cfg(load_config(RELATION, dict(options, val_evaluator=None)))
     runner.register_hook(Clock())
     runner.train()
-    return np.diff(times)[4:].mean()
+    return np.median(np.diff(times)[4:])
 
 
 def classification_test(data):

@@ -1,9 +1,10 @@
 """The ``mmfewshot-ext`` command. Each sub-command is a module with ``add_arguments`` and ``run``.
 
-The modules import PyTorch only inside ``run``, so that ``--help`` answers at once.
+PyTorch is imported only after the arguments are parsed, so that ``--help`` answers at once.
 """
 
 import argparse
+import gc
 import importlib
 import sys
 from collections.abc import Sequence
@@ -35,6 +36,7 @@ def make_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     args = make_parser().parse_args(argv)
     try:
+        _import_engine()
         return (args.around(args.run, args) if "around" in args else args.run(args)) or 0
     except KeyboardInterrupt:
         print("Stopped by Ctrl-C", file=sys.stderr)
@@ -45,6 +47,22 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
         print(_message(error), file=sys.stderr)
         return 1
+
+
+def _import_engine() -> None:
+    """Import PyTorch and OpenMMLab, and exempt what they create from garbage collection.
+
+    Those objects live as long as the process. Searching them for cycles, while they are imported,
+    during the work and once more at exit, would take over a second.
+    """
+    if "mmfewshot_ext.engine" in sys.modules or not gc.isenabled():
+        return
+    gc.disable()
+    try:
+        importlib.import_module("mmfewshot_ext.engine")
+        gc.freeze()
+    finally:
+        gc.enable()
 
 
 def _message(error: Exception) -> str:
