@@ -55,7 +55,10 @@ def test_a_conv_block_equals_its_plain_layers(pairs, padding, pool, training):
     plain = nn.Sequential(twin.conv, twin.norm, nn.ReLU(), nn.MaxPool2d(1 + pool))
     classes, queries = (torch.randn(n, 3, 9, 8).double().add(2).requires_grad_() for n in (2, 5))
     joined = torch.cat(torch.broadcast_tensors(classes[None], queries[:, None]), 2).flatten(0, 1)
-    found = block.forward_pairs(classes, queries) if pairs else block(queries)
+    if pairs:
+        found = block.forward_pairs(*map(block.convolve_half, (classes, queries), (0, 1)))
+    else:
+        found = block(queries)
     expected = plain(joined if pairs else queries)
     gradients = [
         torch.autograd.grad(output.square().sum(), [queries, *module.parameters()])

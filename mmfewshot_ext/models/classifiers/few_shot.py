@@ -30,6 +30,8 @@ class FewShotClassifier(FewShotModel):
     the support, and the head is called as ``head(support, queries)``. ``fit`` gets the examples
     in an order that their features decide, so the order they came in cannot matter. A head whose
     result for one query depends on the other queries says so with ``transductive = True``.
+    If the head has ``prepare_queries(queries)``, a test calls that once for each image, and passes
+    the result to the head as ``prepared``.
 
     Args:
         backbone: Config of any backbone, mmpretrain's included. Its last output is used.
@@ -107,7 +109,8 @@ class FewShotClassifier(FewShotModel):
         """``logits`` and ``scores`` in 0-1, both queries x classes, against one support."""
         (support,) = supports
         classes = support if hasattr(self.head, "fit") else support["classes"].movedim(-1, 1)
-        logits = self.head(classes, query["features"].movedim(-1, 1))
+        known = {"prepared": query["prepared"]} if "prepared" in query else {}
+        logits = self.head(classes, query["features"].movedim(-1, 1), **known)
         return {"logits": logits, "scores": self.head.scores(logits)}
 
     def postprocess(self, outputs: Encoded) -> list[DataSample]:
@@ -137,7 +140,10 @@ class FewShotClassifier(FewShotModel):
 
     def encode_loaded(self, loaded: Sequence[dict[str, Any]], as_support: bool) -> list[Encoded]:
         """An image's encoding has no label, so that it serves in any role of any episode."""
-        return unbind(self.encode_query(self.prepare([item["img"] for item in loaded])))
+        encoded = self.encode_query(self.prepare([item["img"] for item in loaded]))
+        if hasattr(self.head, "prepare_queries"):
+            encoded["prepared"] = self.head.prepare_queries(encoded["features"].movedim(-1, 1))
+        return unbind(encoded)
 
     def predict_episode(
         self, episode: Episode, supports: Sequence[Entry], queries: Sequence[Entry]

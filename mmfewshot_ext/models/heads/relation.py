@@ -70,16 +70,24 @@ class RelationHead(BaseModule):
         self.loss_module = MODELS.build(loss or dict(type="mmfewshot_ext.MSELoss"))
         self.loss_on_logits = loss_on_logits
 
-    def forward(self, classes: Tensor, queries: Tensor) -> Tensor:
-        """Logits, Q x W, from maps of W x C x h x w and Q x C x h x w."""
+    def prepare_queries(self, queries: Tensor) -> Tensor:
+        """The work on Q x C x h x w maps that no class changes, which a test does only once."""
         if queries.shape[1:] != self.feature_shape:
             raise FewShotError(
                 f"RelationHead expects maps of {self.feature_shape}, but got "
                 f"{tuple(queries.shape[1:])}: set its in_channels and feature_size"
             )
+        return cast(ConvBlock, self.blocks[0]).convolve_half(queries, 1) if self.blocks else queries
+
+    def forward(self, classes: Tensor, queries: Tensor, prepared: Tensor | None = None) -> Tensor:
+        """Logits, Q x W, from maps of W x C x h x w and Q x C x h x w.
+
+        ``prepared`` is the result of :meth:`prepare_queries`, if that is known.
+        """
+        queries = self.prepare_queries(queries) if prepared is None else prepared
         if self.blocks:
             first, *later = cast(Iterable[ConvBlock], self.blocks)
-            x = first.forward_pairs(classes, queries)
+            x = first.forward_pairs(first.convolve_half(classes, 0), queries)
             for block in later:
                 x = block(x)
         else:

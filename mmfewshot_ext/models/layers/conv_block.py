@@ -57,13 +57,19 @@ class ConvBlock(nn.Module):
             return (pooled + shift[:, None, None].to(pooled.dtype)).relu_()
         return self._activate(F.conv2d(x, kernel, shift, padding=self.padding))
 
-    def forward_pairs(self, classes: Tensor, queries: Tensor) -> Tensor:
-        """The block's output for each of Q queries joined with each of W classes, QW x C x h x w.
+    def convolve_half(self, maps: Tensor, half: int) -> Tensor:
+        """N x h x w x C: what the first (0) or second (1) of two joined maps adds to the result.
 
         A convolution of two joined maps is a sum of two convolutions, so each image needs one.
         """
-        halves = zip((classes, queries), self.conv.weight.chunk(2, dim=1), strict=True)
-        classes, queries = (F.conv2d(*half, padding=self.padding).movedim(1, -1) for half in halves)
+        kernel = self.conv.weight.chunk(2, dim=1)[half]
+        return F.conv2d(maps, kernel, padding=self.padding).movedim(1, -1)
+
+    def forward_pairs(self, classes: Tensor, queries: Tensor) -> Tensor:
+        """The block's output for each of Q queries joined with each of W classes, QW x C x h x w.
+
+        Both arguments come from :meth:`convolve_half`.
+        """
         if type(self.norm) is not nn.BatchNorm2d:  # SyncBN must see the sums themselves
             assert self.conv.bias is not None
             return self._activate(self.norm(_pair_sums(classes + self.conv.bias, queries)))
