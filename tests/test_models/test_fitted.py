@@ -141,7 +141,8 @@ def test_tiles_join_into_what_they_were_cut_from(rows, columns, cells):
 
 
 @pytest.mark.parametrize(
-    "drawn, example_dot, stays", [("disc", 0, False), ("disc", 2, True), ("line", 0, True)]
+    "drawn, example_dot, stays",
+    [("disc", 0, False), ("disc", 1, False), ("disc", 4, True), ("line", 0, True)],
 )
 def test_a_speck_goes_unless_the_examples_have_one_or_objects_are_thin(drawn, example_dot, stays):
     def mask(dot):
@@ -153,3 +154,12 @@ def test_a_speck_goes_unless_the_examples_have_one_or_objects_are_thin(drawn, ex
     small = specks.small_object([mask(example_dot)])
     cleared = specks.clear_specks(mask(2), {1: small}, 200**2)
     assert torch.equal(cleared, mask(2 * stays))
+
+
+@pytest.mark.parametrize("order", [(1, 2), (2, 1)])
+def test_a_speck_inside_another_class_leaves_no_hole(order):
+    clean = torch.zeros(200, 200, dtype=torch.uint8)
+    clean[:80, :80], clean[100:, 100:] = order
+    specked = clean.clone()
+    specked[40:42, 40:42], specked[0, 198], specked[0, 199] = order[1], *order
+    assert torch.equal(specks.clear_specks(specked, {1: 0.1, 2: 0.1}, 200**2), clean)
