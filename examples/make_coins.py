@@ -35,7 +35,9 @@ def pairs_of_coins(mask):
 def main(folder):
     photo = data.coins()
     mask = coin_mask(photo)
-    Path(folder).mkdir(parents=True)  # a folder that exists is never written into
+    if Path(folder).exists():
+        sys.exit(f"{folder} exists already: use it as it is, or name a new folder")
+    Path(folder).mkdir(parents=True)
     for number, piece in enumerate(pairs_of_coins(mask), 1):
         places = ("examples", "masks") if number in EXAMPLES else ("images", "truth")
         for place, pixels in zip(places, (photo, mask.astype(np.uint8)), strict=True):

@@ -13,7 +13,9 @@ SIDE, EXAMPLES = 128, 3
 
 
 def main(folder):
-    Path(folder).mkdir(parents=True)  # a folder that exists is never written into
+    if Path(folder).exists():
+        sys.exit(f"{folder} exists already: use it as it is, or name a new folder")
+    Path(folder).mkdir(parents=True)
     for name in ("brick", "grass", "gravel"):
         pieces = util.view_as_blocks(getattr(data, name)(), (SIDE, SIDE)).reshape(-1, SIDE, SIDE)
         for number, piece in enumerate(pieces[::2]):

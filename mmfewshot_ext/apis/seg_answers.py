@@ -122,6 +122,16 @@ class Answers:
                 file.write(part.encode(errors="backslashreplace"))
         return found
 
+    def changes_from(self, summary: Mapping[str, Any]) -> list[str]:
+        """Sentences on how this run's tables differ from those of an earlier run's summary."""
+        now, lines = self.ruler.pixel_size, []
+        if (before := summary.get("pixel_size", now)) != now:
+            old, new = (f"--pixel-size {size:g}" if size else "pixels" for size in (before, now))
+            lines.append(f"The unit of all rows in the tables has changed from {old} to {new}")
+        if "truth" in summary and not self.truth:
+            lines.append("The tables no longer have a column iou: add --truth to score them again")
+        return lines
+
     def _object_rows(self, path: Path, outlines: list[Outline] | None) -> Iterator[dict[str, Any]]:
         """The measures of a label map's objects. ``outlines`` receives theirs, if it is given."""
         if outlines is None:

@@ -1,6 +1,8 @@
 """One query's segmentation, and the folder that a run's results are written to."""
 
+import contextlib
 import io
+import json
 import re
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -174,6 +176,8 @@ class ResultFolder:
         layout = json_layout({**self._about, "finished": False}, "images")
         self.results.plan(f"{settings} overlays={self._overlays}", layout)
         self.results.also_kept, self._notes = review_exports(self.results, self._exporters)
+        with contextlib.suppress(FileNotFoundError, ValueError):  # no run has finished here yet
+            self._notes += answers.changes_from(json.loads((self.folder / SUMMARY).read_bytes()))
 
     def earlier(self, query: Query) -> Segmentation:
         """Read back a result that :meth:`Results.earlier` knows of."""

@@ -102,7 +102,8 @@ def run(args: argparse.Namespace) -> int:
     inference.say(*(truth.lines() if truth else ()), *(sorter.lines() if sorter else ()))
     if without_class:
         names = some_of(without_class, 3)
-        inference.say(f"No class for {len(without_class)} images unlike every example: {names}")
+        images = f"{len(without_class)} image" + "s" * (len(without_class) > 1)
+        inference.say(f"No class for {images} unlike every example: {names}")
     if tally["new"] or tally["reused"]:
         inference.say(*earlier)
     place = args.out or args.sort_into or "add --out to keep the results"

@@ -130,6 +130,8 @@ def run(args: argparse.Namespace) -> int:
         export=args.export,
     )
     inference.say(*check_lines(support.check))  # first, so that a long, poor run can be stopped
+    if support.check and support.check["mIoU"] is not None and args.threshold is not None:
+        inference.say("The self-check used the model's own threshold, and not your --threshold.")
     inference.save_support(support, args)
     tally = inference.follow(results, queries, lambda result: (result.error, result.reused))
     legend = (

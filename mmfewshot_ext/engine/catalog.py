@@ -31,6 +31,8 @@ def load_config(name_or_path: PathLike, options: Mapping[str, Any] | None = None
         if name not in shipped or path.name != str(name_or_path):
             close = difflib.get_close_matches(name, shipped, n=3)
             hint = f". Shipped configs like it: {', '.join(close)}" if close else ""
+            if not shipped:
+                hint = ". This clone is not installed, so it has no names: run pip install -e ."
             raise FewShotError(f"{name_or_path} is neither a file nor a config's name{hint}")
         path = shipped[name]
     if path.suffix not in (".py", ".json", ".yml", ".yaml"):

@@ -194,3 +194,10 @@ def test_class_folders_under_the_queries(classify, capsys):
     said = capsys.readouterr().out
     assert "2 of the queries (examples;" in said and "1 of the queries (given as --truth;" in said
     assert classify("project/classes --overwrite") == 0 and len(listed("out.csv")) == 2
+
+
+def test_a_run_says_when_it_changes_the_unit_of_earlier_rows(segment, capsys):
+    save_queries("q/a.png", "b.png")
+    for line, says in [("q --pixel-size 0.5", False), ("b.png", True), ("b.png", False)]:
+        assert segment(f"{line} --out out") == 0
+        assert ("from --pixel-size 0.5 to pixels" in capsys.readouterr().out) == says
