@@ -69,13 +69,15 @@ class SelfCheck:
     def suspects(self, names: Sequence[str], classes: dict[int, Any]) -> list[str]:
         """A line for each of the few examples that disagree most with the rest."""
         worst = self._doubts.argsort(descending=True, stable=True)[:MAX_SUSPECTS].tolist()
-        return [
+        lines = [
             f"  Check the example {names[index]}: it is labelled "
             f"{classes[int(self._labels[index])]}, but looks more like "
             f"{classes[int(self._guesses[index])]}"
             for index in worst
             if self._doubts[index] > 0
         ]
+        wrong = int((self._doubts > 0).sum())
+        return lines + [f"  Those are the most doubtful of {wrong} examples"] * (wrong > len(lines))
 
 
 def confusion_of(counts: Tensor, classes: dict[int, Any]) -> Confusion:
