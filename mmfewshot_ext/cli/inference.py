@@ -108,7 +108,7 @@ def build(inferencer: Any, args: argparse.Namespace, saved: str | None = None) -
     from mmfewshot_ext.engine.process import keep_freed_memory
     from mmfewshot_ext.io.support import Support
 
-    keep_freed_memory()
+    keep_freed_memory(largest=2**28)  # which holds feature maps, but no copy of a huge image
     model = args.model or (saved and shipped_model(Support.load(saved)))
     arguments = model, args.weights, args.device, args.cfg_options
     return inferencer.for_team(args.team, *arguments) if args.team else inferencer(*arguments)

@@ -14,16 +14,19 @@ import torch.distributed as dist
 from mmfewshot_ext.errors import FewShotError
 
 
-def keep_freed_memory() -> None:
+def keep_freed_memory(largest: int = 2**30) -> None:
     """Have glibc reuse large blocks, instead of mapping fresh pages for every feature map.
 
     Faulting those pages in can take longer than the arithmetic on the CPU. This holds for
     the whole process, so only the runner and the commands call it, never an import.
+
+    Args:
+        largest: Blocks of more bytes than this go back to the system when they are freed.
     """
     if platform.libc_ver()[0] == "glibc" and not torch.cuda.is_available():
         trim_threshold, mmap_threshold = -1, -3  # from <malloc.h>
         for option in (trim_threshold, mmap_threshold):
-            ctypes.CDLL(None).mallopt(option, 2**30)
+            ctypes.CDLL(None).mallopt(option, largest)
 
 
 def refuse_unusable_gpu() -> None:

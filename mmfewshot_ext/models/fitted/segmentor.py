@@ -169,12 +169,11 @@ class FittedSegmentor(FewShotSegmentor):
             peak = support["peak"]
             return support | {"zoom": peak.new_ones(zoom), "side": peak.new_tensor(side)}
 
-        result = Fit({k: fit_one(ordered[k]) for k in progress(list(ordered), "Fitting")}, {})
+        result = Fit(_fit_each(fit_one, ordered, progress(list(ordered), "Fitting")), {})
         for group in progress(folds, "Checking"):
             rest = {k: [s for s in own if int(s["key"]) not in group] for k, own in ordered.items()}
-            supports = {
-                k: fit_one(own) for k, own in rest.items() if any(map(self.shows_class, own))
-            }
+            rest = {k: own for k, own in rest.items() if any(map(self.shows_class, own))}
+            supports = _fit_each(fit_one, rest, rest)
             for key in examples.keys() & group if supports else ():
                 shot = examples[key]
                 reader = QueryReader(self, shot["image"], shot["whole"], details[key])
@@ -226,6 +225,26 @@ class FittedSegmentor(FewShotSegmentor):
 
     def protocol(self) -> dict[str, Any]:
         return {**super().protocol(), "size": self.size}
+
+
+def _fit_each(
+    fit_one: Callable[[Sequence[Encoded]], Encoded], shots: Shots, labels: Iterable[int]
+) -> dict[int, Encoded]:
+    """Every class's support, in memory that is set aside for all of them at once.
+
+    A support that stayed where it was made would keep the space around it from being used again,
+    which takes several times its own size.
+    """
+    supports: dict[int, Encoded] = {}
+    for label in labels:
+        fitted = fit_one(shots[label])
+        if not supports:
+            supports = {
+                k: {name: v.new_empty(v.shape) for name, v in fitted.items()} for k in shots
+            }
+        for name, value in fitted.items():
+            supports[label][name].copy_(value)
+    return supports
 
 
 def _usable_in_order(shots: Sequence[Encoded]) -> list[Encoded]:

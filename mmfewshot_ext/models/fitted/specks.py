@@ -62,9 +62,9 @@ def _find_specks(marked: np.ndarray, small_area: float) -> Iterator[Speck]:
     """
     if not marked.any():
         return
+    outline = sum(np.count_nonzero(np.diff(marked, axis=axis)) for axis in (0, 1))
     regions, statistics = _regions(marked)
     areas = statistics[:, cv2.CC_STAT_AREA]
-    outline = sum(np.count_nonzero(np.diff(marked, axis=axis)) for axis in (0, 1))
     thickness = 2 * areas.sum() / max(outline, 1)  # a line's width, or about a disc's radius
     least = min(
         SHARE_OF_SMALL_OBJECT * small_area, SHARE_OF_SQUARED_THICKNESS * thickness**2, areas.max()
