@@ -12,11 +12,11 @@ import argparse
 import functools
 import hashlib
 import json
-import time
 from pathlib import Path
 
 import numpy as np
 import torch
+from common import time_calls
 from PIL import Image
 from scipy import stats
 
@@ -45,23 +45,6 @@ def keep_outputs(backbone, folder):
         return torch.load(path)
 
     backbone.forward = remembered
-
-
-def time_calls(owner, names):
-    """A list that receives the CPU seconds of each call of these methods."""
-    seconds = []
-
-    def timed(method):
-        def call(*arguments):
-            start, result = time.thread_time(), method(*arguments)
-            seconds.append(time.thread_time() - start)
-            return result
-
-        return call
-
-    for name in names:
-        setattr(owner, name, timed(getattr(owner, name)))
-    return seconds
 
 
 class Domain:

@@ -32,6 +32,23 @@ def seconds(work, repeats=3):
     return statistics.median(times)
 
 
+def time_calls(owner, names):
+    """A list that receives the CPU seconds of each call of these methods."""
+    seconds = []
+
+    def timed(method):
+        def call(*arguments):
+            start, result = time.thread_time(), method(*arguments)
+            seconds.append(time.thread_time() - start)
+            return result
+
+        return call
+
+    for name in names:
+        setattr(owner, name, timed(getattr(owner, name)))
+    return seconds
+
+
 def command(*arguments, **options):
     """Run `mmfewshot-ext` as a user does. Returns its seconds and its peak memory in MB."""
     pairs = [f"{key}={value}" for key, value in options.items()]

@@ -3,10 +3,11 @@
 import time
 
 import numpy as np
-from common import command
+from common import command, time_calls
 from PIL import Image
 
 from mmfewshot_ext.apis import FewShotClsInferencer, FewShotSegInferencer
+from mmfewshot_ext.apis.seg_results import ResultFolder
 
 
 def _folder(path, sources):
@@ -50,3 +51,10 @@ def measure(data, many):
             start = time.perf_counter()
             inferencer(queries[name], support=encoded)
             yield f"{kind.__name__}, {name}", time.perf_counter() - start, None
+
+    segment, writing = FewShotSegInferencer(), time_calls(ResultFolder, ["_write", "_finish"])
+    encoded, start = segment.encode_support(support, masks), time.perf_counter()
+    formats = ["coco", "labelme", "yolo"]
+    segment(scratch / "many", encoded, out_dir=scratch / "everything", export=formats)
+    yield f"{many} small images with every output", time.perf_counter() - start, None
+    yield "Of that, label maps, overlays, tables, report and exports", sum(writing), None

@@ -18,6 +18,7 @@ from mmfewshot_ext.engine.settings import build_dataset, model_config
 from mmfewshot_ext.registry import MODELS
 
 BAM, RELATION = "bam_r50-released_pascal-5i", "relation-net_conv4_mini-imagenet"
+DBAM_OPTIONS = {"model.ensemble.attention.type": "SEMAttention", "model.loss_pfom.type": "PFOMLoss"}
 
 
 def parts(name, root, split, **options):
@@ -97,8 +98,7 @@ def stage_2_step(data):
 
 
 def dbam_step(data):
-    dbam = {"model.ensemble.attention.type": "SEMAttention", "model.loss_pfom.type": "PFOMLoss"}
-    return training_step(BAM, data, **dbam)
+    return training_step(BAM, data, **DBAM_OPTIONS)
 
 
 def stage_1_step(data):

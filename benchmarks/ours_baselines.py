@@ -7,6 +7,12 @@ from mmfewshot_ext.engine.checkpoint import write_checkpoint
 from mmfewshot_ext.structures import Provenance
 
 PFENET, HSNET = "pfenet_r50-released_pascal-5i", "hsnet_r50-released_pascal-5i"
+# Training on the authors' backbone, with its BatchNorm in training mode as they have it.
+PFENET_AUTHORS = "pfenet_r50-authors_pascal-5i"
+PFENET_OPTIONS = {
+    "model.backbone": dict(_delete_=True, type="DeepStemResNet", depth=50),
+    "model.batch_statistics": True,
+}
 
 
 def _fold(name, data):
@@ -40,16 +46,8 @@ def hsnet_fold(data):
     return _fold(HSNET, data)
 
 
-def pfenet_step(data, batch_statistics=True):
-    """On the authors' backbone, with its BatchNorm in training mode as they have it."""
-    backbone = dict(_delete_=True, type="DeepStemResNet", depth=50)
-    options = {"model.backbone": backbone, "model.batch_statistics": batch_statistics}
-    return training_step("pfenet_r50-authors_pascal-5i", data, **options)
-
-
-def pfenet_frozen_step(data):
-    """The same step as we take it by default, with the backbone's statistics frozen."""
-    return pfenet_step(data, batch_statistics=False)
+def pfenet_step(data):
+    return training_step(PFENET_AUTHORS, data, **PFENET_OPTIONS)
 
 
 def hsnet_step(data):

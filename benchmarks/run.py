@@ -1,6 +1,6 @@
 """Time every row of docs/performance.md, side by side.
 
-    pip install easyfsl
+    pip install pandas && pip install --no-deps easyfsl
     python benchmarks/run.py --voc data/VOCdevkit/VOC2012 --mini data/mini-imagenet
 
 Each side of a row runs in a process of its own, on the CPU. A further peer is a module on
