@@ -33,6 +33,8 @@ LEAST_PEAK = 0.3  # of the examples' peak: under this, the regression finds the 
 # A matcher that draws the examples at an IoU of 0.5 gets half of the say at this familiarity.
 EVEN_FAMILIARITY, FAMILIARITY_STEEPNESS = 0.56, 15.0
 MATCHER_STEEPNESS = 4.0  # turns the matcher's margin into a logit
+# Past a few examples of a class, its parts may follow them more closely, in proportion.
+FEW_EXAMPLES, MOST_FREEDOM = 5, 4
 FLOOR = 1e-3  # is added to probabilities, to keep their logarithms finite
 
 
@@ -88,6 +90,8 @@ def fit_class(
 ) -> Encoded:
     """Fit one class to its shots, given the detail of each at ``zoom`` and its inverted view."""
     pairs = list(zip(shots, details, strict=True))
+    shown = sum(bool((shot["mask"] == 1).any()) for shot in shots)
+    freedom = min(max(shown / FEW_EXAMPLES, 1), MOST_FREEDOM)
     matching = matcher.merge_shots(
         [matcher.encode_shots(s["whole"][:, -1], s["mask"][None], backbone)[0] for s in shots]
     )
@@ -98,6 +102,7 @@ def fit_class(
         ),
         [coverage(shot["mask"], detail.shape[3:]) for shot, detail in pairs]
         + [view.coverage(shot["mask"]) for shot, view in zip(shots, inverted, strict=True)],
+        freedom,
     )
     scores = [regress(regression, views.patch_features(s["whole"], detail)) for s, detail in pairs]
     peak = torch.stack([each.max() for each in scores]).max().clamp(min=1e-3)
@@ -116,7 +121,7 @@ def fit_class(
     return {
         **_prefixed("matcher", matching),
         **_prefixed("regression", regression),
-        **_prefixed("head", fit_head(samples)),
+        **_prefixed("head", fit_head(samples, freedom)),
         "peak": peak,
         "small_object": peak.new_tensor(small_object(shot["mask"] for shot in shots)),
         "log_odds_of_matcher": odds,

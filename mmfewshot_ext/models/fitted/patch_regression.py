@@ -12,7 +12,9 @@ from mmfewshot_ext.structures import Encoded
 PENALTY = 3e-4  # for features of length 1, and weights that sum to 1
 
 
-def fit_regression(features: Iterable[Tensor], coverages: Sequence[Tensor]) -> Encoded:
+def fit_regression(
+    features: Iterable[Tensor], coverages: Sequence[Tensor], freedom: float
+) -> Encoded:
     """Fit every labelled patch of the examples in closed form, holding one example at a time.
 
     The class and the background each weigh as much as the square root of their area, so that a
@@ -21,6 +23,7 @@ def fit_regression(features: Iterable[Tensor], coverages: Sequence[Tensor]) -> E
     Args:
         features: Each example's 1 x h x w x D features.
         coverages: Each example's 2 x h x w shares of background and of the class.
+        freedom: What the penalty is divided by.
     """
     areas = torch.stack([each.sum((1, 2)) for each in coverages]).sum(0)
     side_weights = areas.clamp(min=1).rsqrt()
@@ -33,7 +36,7 @@ def fit_regression(features: Iterable[Tensor], coverages: Sequence[Tensor]) -> E
         weighted = columns * (side_weights @ shares).sqrt()
         moments = moments + dot(weighted, weighted)
     gram, correlation = moments[:-1, :-1].clone(), moments[:-1, -1:]
-    gram.diagonal()[:-1] += PENALTY  # the last column is the intercept's
+    gram.diagonal()[:-1] += PENALTY / freedom  # the last column is the intercept's
     solution = torch.cholesky_solve(correlation, torch.linalg.cholesky(gram))[:, 0]
     return {"slope": solution[:-1].clone(), "intercept": solution[-1].clone()}
 

@@ -48,8 +48,12 @@ def sample_pixels(maps: Sequence[Tensor], mask: Tensor) -> Pixels:
     return Pixels(torch.cat(inputs, 1)[0, :, 0].T, mask.flatten()[chosen], areas / areas.mean())
 
 
-def fit_head(samples: Sequence[Pixels]) -> Encoded:
-    """Train on cross-entropy over the drawn pixels, plus Dice over the areas they stand for."""
+def fit_head(samples: Sequence[Pixels], freedom: float) -> Encoded:
+    """Train on cross-entropy over the drawn pixels, plus Dice over the areas they stand for.
+
+    With a ``freedom`` of 2, the head takes twice the steps, and is misled half as often.
+    """
+    steps, misled = round(STEPS * freedom), int(MISLED * BATCH / freedom)
     generator = torch.Generator().manual_seed(0)
     with torch.inference_mode(False), torch.enable_grad():
         inputs, labels, areas = (torch.cat(parts) for parts in zip(*samples, strict=True))
@@ -62,10 +66,9 @@ def fit_head(samples: Sequence[Pixels]) -> Encoded:
         weights = {name: value.to(device).requires_grad_() for name, value in weights.items()}
         head = {"centre": centre, "spread": spread, **weights}
         optimizer = torch.optim.Adam(weights.values(), LEARNING_RATE, betas=(0.9, 0.99))
-        draws = torch.randint(len(inputs), (STEPS, 2, BATCH), generator=generator).to(device)
-        misled = int(MISLED * BATCH)
+        draws = torch.randint(len(inputs), (steps, 2, BATCH), generator=generator).to(device)
         for step, (chosen, others) in enumerate(draws):
-            optimizer.param_groups[0]["lr"] = LEARNING_RATE * (1 - step / STEPS)
+            optimizer.param_groups[0]["lr"] = LEARNING_RATE * (1 - step / steps)
             batch, truth, area = inputs[chosen], labels[chosen].float(), areas[chosen]
             batch[:misled, SCORES:] = inputs[others[:misled], SCORES:]
             logits = _logits(head, batch)
