@@ -9,6 +9,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+from PIL import Image
+
 ROOT = Path(__file__).resolve().parent.parent
 FOLD_IMAGES, FOLD_EPISODES = 364, 5000  # PASCAL-5i fold 0
 BATCH = 2  # episodes in a timed training step
@@ -19,6 +22,16 @@ class Data:
     voc: Path
     mini: Path
     scratch: Path
+
+
+def everyday_example(voc):
+    """The first photo whose objects fill a fifth of it, so that it needs no tiles, and its mask."""
+    for path in sorted((voc / "SegmentationClass").iterdir()):
+        labels = np.asarray(Image.open(path))
+        mask = (labels > 0) & (labels < 255)
+        if mask.mean() > 0.2:
+            return voc / "JPEGImages" / f"{path.stem}.jpg", mask
+    raise ValueError(f"No object in {voc} is large enough")
 
 
 def seconds(work, repeats=3):

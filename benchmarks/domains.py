@@ -77,6 +77,8 @@ def fit_forest(examples):
 def fit_probe(examples):
     """In the manner of Convpaint: a linear classifier on DINOv2-S's last block at 448."""
     from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
 
     model = inferencer("dinov2-s_pascal-5i").model
 
@@ -85,7 +87,8 @@ def fit_probe(examples):
         inputs = F.interpolate(model.prepare([image]), (448, 448), mode="bilinear", antialias=True)
         return model.backbone(inputs)[-1][0].permute(1, 2, 0).cpu().numpy()
 
-    return fit_on_pixels(describe, LogisticRegression(max_iter=300), examples)
+    regression = LogisticRegression(C=0.01, class_weight="balanced", max_iter=1000)
+    return fit_on_pixels(describe, make_pipeline(StandardScaler(), regression), examples)
 
 
 def fit(method, examples):

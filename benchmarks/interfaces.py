@@ -2,8 +2,7 @@
 
 import time
 
-import numpy as np
-from common import command, time_calls
+from common import command, everyday_example, time_calls
 from PIL import Image
 
 from mmfewshot_ext.apis import FewShotClsInferencer, FewShotSegInferencer
@@ -20,9 +19,9 @@ def _folder(path, sources):
 def measure(data, many):
     """Rows of (work, seconds, peak MB)."""
     scratch, photos = data.scratch / "interfaces", sorted((data.voc / "JPEGImages").iterdir())
-    support, masks = _folder(scratch / "support", photos[:1]), _folder(scratch / "masks", [])
-    labels = np.asarray(Image.open(data.voc / "SegmentationClass" / f"{photos[0].stem}.png"))
-    Image.fromarray((labels > 0) & (labels < 255)).save(masks / "0000.png")
+    example, mask = everyday_example(data.voc)
+    support, masks = _folder(scratch / "support", [example]), _folder(scratch / "masks", [])
+    Image.fromarray(mask).save(masks / "0000.png")
     for label in range(2):
         _folder(scratch / "classes" / f"class{label}", photos[label : label + 1])
     Image.open(photos[1]).resize((6000, 4000), Image.BICUBIC).save(

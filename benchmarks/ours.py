@@ -4,7 +4,7 @@ import statistics
 import time
 
 import numpy as np
-from common import BATCH, FOLD_EPISODES, FOLD_IMAGES, command, seconds
+from common import BATCH, FOLD_EPISODES, FOLD_IMAGES, command, everyday_example, seconds
 from mmengine.hooks import Hook
 from mmengine.optim import build_optim_wrapper
 from mmengine.registry import init_default_scope
@@ -148,16 +148,16 @@ def classification_test(data):
 def default_query(data):
     """Through the inferencer, from the file to the mask."""
     segment = FewShotSegInferencer()
-    images = sorted((data.voc / "JPEGImages").iterdir())[:21]
-    mask = np.asarray(Image.open(data.voc / "SegmentationClass" / f"{images[0].stem}.png"))
-    support = segment.encode_support(images[:1], [(mask > 0) & (mask < 255)])
-    return seconds(lambda: segment(images[1:], support=support), repeats=1) / 20
+    example, mask = everyday_example(data.voc)
+    support = segment.encode_support([example], [mask])
+    images = sorted((data.voc / "JPEGImages").iterdir())[:20]
+    return seconds(lambda: segment(images, support=support), repeats=1) / 20
 
 
 def one_query_command(data):
     """`segment` on one example and one query, from the start of the process to its end."""
-    example, query = sorted((data.voc / "JPEGImages").iterdir())[:2]
-    labels = np.asarray(Image.open(data.voc / "SegmentationClass" / f"{example.stem}.png"))
-    Image.fromarray((labels > 0) & (labels < 255)).save(data.scratch / "mask.png")
+    example, mask = everyday_example(data.voc)
+    query = sorted((data.voc / "JPEGImages").iterdir())[1]
+    Image.fromarray(mask).save(data.scratch / "mask.png")
     line = "segment", query, "--support", example, "--masks", data.scratch / "mask.png"
     return seconds(lambda: command(*line, "--out", data.scratch / "one_query", "--overwrite"))
