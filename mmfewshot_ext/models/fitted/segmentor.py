@@ -178,6 +178,7 @@ class FittedSegmentor(FewShotSegmentor):
                 shot = examples[key]
                 reader = QueryReader(self, shot["image"], shot["whole"], details[key])
                 result.held_out[key] = reader.segment(supports, reader.own_grid)
+            del supports  # before the next fold's are made
         return result
 
     def encode_query(self, images: Tensor) -> Encoded:
