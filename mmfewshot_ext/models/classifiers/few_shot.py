@@ -1,5 +1,6 @@
 """Few-shot classification: a backbone, an optional neck, and a head that compares."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -30,8 +31,8 @@ class FewShotClassifier(FewShotModel):
     the support, and the head is called as ``head(support, queries)``. ``fit`` gets the examples
     in an order that their features decide, so the order they came in cannot matter. A head whose
     result for one query depends on the other queries says so with ``transductive = True``.
-    If the head has ``prepare_queries(queries)``, a test calls that once for each image, and passes
-    the result to the head as ``prepared``.
+    If the head's ``forward`` takes ``prepared``, a test passes it the result of the head's
+    ``prepare_queries(queries)``, which it calls once for each image.
 
     Args:
         backbone: Config of any backbone, mmpretrain's included. Its last output is used.
@@ -141,7 +142,7 @@ class FewShotClassifier(FewShotModel):
     def encode_loaded(self, loaded: Sequence[dict[str, Any]], as_support: bool) -> list[Encoded]:
         """An image's encoding has no label, so that it serves in any role of any episode."""
         encoded = self.encode_query(self.prepare([item["img"] for item in loaded]))
-        if hasattr(self.head, "prepare_queries"):
+        if "prepared" in inspect.signature(self.head.forward).parameters:
             encoded["prepared"] = self.head.prepare_queries(encoded["features"].movedim(-1, 1))
         return unbind(encoded)
 
