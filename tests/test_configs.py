@@ -123,4 +123,5 @@ def test_the_model_index_names_files_that_exist():
     assert {ROOT / path for path in imports} == set(ROOT.glob("configs/*/metafile.yml"))
     for model in models:
         assert CONFIGS[model["Name"]] == (ROOT / model["Config"]).resolve()
-        assert (ROOT / model.get("Weights", ".")).exists()
+        for fold in range(4):
+            assert (ROOT / model.get("Weights", ".").format(fold=fold)).exists()

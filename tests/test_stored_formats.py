@@ -1,4 +1,4 @@
-"""What release 0.1.0 stored, in `data/formats/v1`, gives the results that it gave then."""
+"""What releases 0.1.0 and 0.2.0 stored, in `data/formats/v1` and `v2`, gives the same results."""
 
 import json
 import shutil
@@ -11,6 +11,8 @@ from support import DATA, command, score
 from mmfewshot_ext.apis import FewShotClsInferencer, FewShotSegInferencer
 from mmfewshot_ext.datasets.readers import ShapeIcons
 from mmfewshot_ext.engine.checkpoint import read_checkpoint
+from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.io.files import read_json
 
 STORED = DATA / "formats" / "v1"
 EXPECTED = json.loads((STORED / "expected.json").read_text())
@@ -36,6 +38,25 @@ def test_a_checkpoint_and_its_dumped_config_test_and_resume(name, steps, tmp_pat
     assert resumed.provenance.details["trained_data"] == "unverified"
     for key, norm in EXPECTED[name]["final_weight_norms"].items():
         assert resumed.state_dict[key].norm().item() == pytest.approx(norm, rel=1e-6)
+
+
+def test_a_version_2_checkpoint_and_its_support(tmp_path):
+    folder = STORED.with_name("v2")
+    checkpoint, expected = folder / "tiny_dbam.pth", read_json(folder / "expected.json")
+    assert read_checkpoint(checkpoint).contents["meta"]["format_version"] == 2
+    results = score("tiny_dbam.py", checkpoint, tmp_path)
+    assert results["mIoU"] == pytest.approx(expected["tiny_dbam"]["mIoU"], abs=0.05)
+    assert results["base_checkpoint"] == "tiny_pspnet.pth" and results["trained_steps"] == 300
+    assert command("train", "tiny_dbam.py", "--resume", checkpoint, train_cfg__max_iters=301) == 0
+
+    with pytest.raises(FewShotError, match="name the config that it was trained with"):
+        FewShotSegInferencer(weights=checkpoint)
+    assert command("publish", checkpoint, "new.pth", "--model", "tiny_dbam.py") == 0
+    for model in (("tiny_dbam.py", checkpoint), (None, "new.pth")):
+        segment = FewShotSegInferencer(*model)
+        outputs = segment(STORED / "dbam_support_query.png", folder / "dbam_support.safetensors")
+        confidences = expected["dbam_support"]["confidences"]
+        assert outputs["confidences"][0] == pytest.approx(confidences, abs=1e-4)
 
 
 def test_a_stage_1_checkpoint_starts_stage_2():

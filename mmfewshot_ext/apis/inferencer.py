@@ -15,6 +15,7 @@ from mmengine.utils import apply_to
 from typing_extensions import Self
 
 from mmfewshot_ext import __version__
+from mmfewshot_ext.engine.carried_config import checkpoint_with_config, open_carried_config
 from mmfewshot_ext.engine.catalog import load_config, shipped_configs, with_options
 from mmfewshot_ext.engine.inference import ReadyModel
 from mmfewshot_ext.errors import FewShotError
@@ -60,8 +61,9 @@ class FewShotInferencer:
     """Follows the calling conventions of mmengine's inferencers.
 
     Args:
-        model: A shipped config's name, a config file or a config. The default needs no training,
-            and gives way to the shipped model that a saved support was encoded by.
+        model: A shipped config's name, a config file or a config. The default is the config that
+            the checkpoint in ``weights`` carries. Without one, it is a model that needs no
+            training, which gives way to the shipped model that a saved support was encoded by.
         weights: A checkpoint or a work folder. For a model with nothing trained, a local copy
             of its backbone's weights. The default is the weights that ship with the config.
         device: The default is the GPU if there is one.
@@ -83,15 +85,18 @@ class FewShotInferencer:
         cfg_options: Mapping[str, Any] | None = None,
     ):
         self.device = _device(device)
-        if isinstance(model, Config):
+        name, checkpoint = None, None if model else checkpoint_with_config(weights)
+        if checkpoint:
+            cfg, name = open_carried_config(checkpoint, cfg_options)
+        elif isinstance(model, Config):
             cfg = with_options(copy.deepcopy(model), cfg_options)
         else:
             cfg = load_config(model or self.default_model, cfg_options)
         self._config_digest = digest({}, cfg.to_dict())
-        self._arguments = None if model else (weights, device, cfg_options)
+        self._arguments = None if model or checkpoint else (weights, device, cfg_options)
         self._others: dict[Path, Self] = {}
         self._team: Team | None = None
-        self._ready = ReadyModel(cfg, weights, self.model_type, self.task)
+        self._ready = ReadyModel(cfg, weights, self.model_type, self.task, name)
         self._ready.move_to(self.device)
         self.name, self.sources = self._ready.name, self._ready.sources
         self.model, self.pipeline = self._ready.model, self._ready.pipeline

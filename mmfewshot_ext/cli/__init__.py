@@ -12,7 +12,10 @@ from collections.abc import Sequence
 from mmfewshot_ext import __version__
 from mmfewshot_ext.errors import FewShotError, one_line
 
-COMMANDS = ("segment", "classify", "train", "test", "cross-validate", "convert", "export", "browse")
+COMMANDS = (
+    *("segment", "classify", "train", "test", "cross-validate"),
+    *("convert", "publish", "export", "browse"),
+)
 
 
 def make_parser() -> argparse.ArgumentParser:

@@ -42,7 +42,8 @@ def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--save-support", metavar="FILE", help="save the encoded examples")
     parser.add_argument(
-        "--model", help="a config file, or a shipped config's name (default: DINOv2-S)"
+        "--model",
+        help="a config file, or a shipped config's name (default: the checkpoint's, or DINOv2-S)",
     )
     parser.add_argument(
         "--weights", metavar="FILE", help="a checkpoint, or a local copy of DINOv2-S's weights"
@@ -103,13 +104,16 @@ def check_support_output(
 
 
 def build(inferencer: Any, args: argparse.Namespace, saved: str | None = None) -> Any:
-    """The inferencer. Without ``--model``, a ``saved`` support names its own shipped model."""
+    """The inferencer. Without ``--model``, the checkpoint or else a ``saved`` support names it."""
     from mmfewshot_ext.apis.inferencer import shipped_model
+    from mmfewshot_ext.engine.carried_config import checkpoint_with_config
     from mmfewshot_ext.engine.process import keep_freed_memory
     from mmfewshot_ext.io.support import Support
 
     keep_freed_memory(largest=2**28)  # which holds feature maps, but no copy of a huge image
-    model = args.model or (saved and shipped_model(Support.load(saved)))
+    model = args.model
+    if saved and not model and not checkpoint_with_config(args.weights):
+        model = shipped_model(Support.load(saved))
     arguments = model, args.weights, args.device, args.cfg_options
     return inferencer.for_team(args.team, *arguments) if args.team else inferencer(*arguments)
 

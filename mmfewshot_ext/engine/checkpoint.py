@@ -15,7 +15,7 @@ from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.io.files import PathLike, atomic_write, read_lines
 from mmfewshot_ext.structures import UNVERIFIED, Provenance
 
-VERSION = 2
+VERSION = 3
 POINTER = "last_checkpoint"
 
 

@@ -31,6 +31,22 @@ def _statements(path: Path) -> list[ast.stmt]:
     return ast.parse("\n".join([*lines, *re.findall(references, text)])).body
 
 
+def inherits_by_name(path: Path) -> bool:
+    """Whether a Python config sets ``_base_``, as those that use ``read_base`` do not."""
+    return path.suffix == ".py" and "_base_" in names(_statements(path), ast.Store)
+
+
+def imported_names(cfg: Config) -> set[str]:
+    """What a config's files have imported, which mmengine would keep among its keys."""
+    return {
+        alias.asname or alias.name
+        for statements in source_files(cfg).values()
+        for statement in statements
+        if isinstance(statement, ast.ImportFrom)
+        for alias in statement.names
+    }
+
+
 def is_dump(statements: Sequence[ast.stmt]) -> bool:
     """Whether a tool wrote this file into a work folder, with all its bases merged into it."""
     keys = names(statements, ast.Store)

@@ -19,6 +19,7 @@ from mmfewshot_ext.models.options import Role, options_with
 from mmfewshot_ext.models.segmentors import FewShotSegmentor
 from mmfewshot_ext.registry import MODELS, SCOPE, component_class
 
+from .carried_config import pipeline_config
 from .catalog import as_in_file
 from .component_checks import check_components
 from .key_checks import check_keys
@@ -37,6 +38,7 @@ class ReadyModel:
             its backbone's weights. The default is the weights that ship with the config.
         kind: The class that the model must have.
         task: What errors call the work of that class.
+        name: The config's name, if it has no file.
 
     Attributes:
         name: The config's name.
@@ -45,9 +47,14 @@ class ReadyModel:
     """
 
     def __init__(
-        self, cfg: Config, weights: PathLike | None, kind: type = FewShotModel, task: str = "use"
+        self,
+        cfg: Config,
+        weights: PathLike | None,
+        kind: type = FewShotModel,
+        task: str = "use",
+        name: str | None = None,
     ):
-        self.name = Path(cfg.filename or "the given config").stem
+        self.name = name or Path(cfg.filename or "the given config").stem
         if cfg.get("model"):
             check_keys(cfg, as_in_file(cfg))
             check_components(Config({"model": cfg.to_dict()["model"]}))
@@ -55,10 +62,7 @@ class ReadyModel:
             raise FewShotError(f"{self.name} is not a model for few-shot {task}")
         cls = component_class(cfg.model, MODELS)
         self._config = {**cls.inference_defaults, **model_config(cfg)}
-        loader = cfg.get("test_dataloader")
-        self.steps = (
-            loader["dataset"].get("pipeline", []) if loader else cfg.get("test_pipeline", [])
-        )
+        self.steps = pipeline_config(cfg)
         toolbox = "mmseg" if issubclass(cls, FewShotSegmentor) else "mmpretrain"
         self.pipeline = Pipeline(self.steps, toolbox, testing=True)
         # Tensors that are made in inference mode cannot be changed in place, as loading does.

@@ -180,7 +180,8 @@ def _check_reach(cfg: Config, origins: Origins, in_file: Mapping[str, Any]) -> N
             and (key in origins.copied_before or values[path] == in_file.get(key))
         ]
         if not values:
-            raise FewShotError(f"{key} has no effect in {cfg.filename}: none of its parts takes it")
+            name = cfg.filename or "the config"
+            raise FewShotError(f"{key} has no effect in {name}: none of its parts takes it")
         if stale or len(own) == len(values):
             path = (stale or own)[0]
             raise FewShotError(

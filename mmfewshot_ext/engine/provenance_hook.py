@@ -13,8 +13,8 @@ from mmfewshot_ext.models.backbones.timm_base import pretrained_weights
 from mmfewshot_ext.registry import HOOKS, WEIGHT_INITIALIZERS
 from mmfewshot_ext.structures import UNVERIFIED, Provenance
 
+from . import carried_config, left_out, resuming, weights
 from . import checkpoint as checkpoints
-from . import resuming, weights
 from .checkpoint import Checkpoint
 from .checkpoint_hook import CheckpointHook
 from .parallel import bare_model
@@ -63,6 +63,7 @@ class ProvenanceHook(Hook):
     def _announce(self, runner: Any, checkpoint: Checkpoint) -> None:
         weights.check_base_classes(checkpoint, build_reader(runner.cfg, testing=False))
         runner.logger.info(f"Loading {checkpoint.path}")
+        left_out.put_back(checkpoint, bare_model(runner))  # other hooks read the weights too
         self.source = checkpoint
         runner.call_hook("after_load_checkpoint", checkpoint=checkpoint.contents)
 
@@ -133,6 +134,8 @@ class ProvenanceHook(Hook):
         checkpoints.add_provenance(
             checkpoint, replace(self.record, details=self.record.details | steps)
         )
+        name = Path(runner.cfg.filename or "the trained model").stem
+        checkpoint["meta"][carried_config.KEY] = carried_config.config_to_carry(runner.cfg, name)
         if "optimizer" in checkpoint:
             resuming.add_training_state(runner, checkpoint)
 

@@ -18,6 +18,7 @@ from mmfewshot_ext.structures import Provenance
 
 from .catalog import shipped_weights
 from .checkpoint import Checkpoint, has_provenance, latest_checkpoint, read_checkpoint, read_tensors
+from .left_out import put_back
 from .settings import model_config
 
 
@@ -143,6 +144,11 @@ def seen_classes(checkpoint: Checkpoint, dataset: str, classes: Iterable[str]) -
     return seen
 
 
+def is_checkpoint_path(path: PathLike) -> bool:
+    """Whether ``--weights`` names a checkpoint or a work folder, and not a backbone's file."""
+    return Path(path).is_dir() or Path(path).suffix == ".pth"
+
+
 def own_checkpoint(path: PathLike) -> Checkpoint | None:
     """The checkpoint in a file or a work folder, if this project's training wrote it."""
     ours = Path(path).is_dir() or (Path(path).is_file() and has_provenance(read_tensors(path)))
@@ -169,6 +175,7 @@ def load_weights(
     model: nn.Module, cfg: Config, checkpoint: Checkpoint, as_start: bool = False
 ) -> None:
     """The one way in which a whole checkpoint reaches a model. See :func:`load_state`."""
+    put_back(checkpoint, model)
     load_state(model, checkpoint.state_dict, checkpoint.path, as_start)
     check_options(checkpoint, cfg)
 
@@ -181,8 +188,8 @@ def load_for_inference(model: Any, cfg: Config, path: PathLike | None) -> Checkp
     model.eval()
     if not getattr(model, "needs_checkpoint", True):
         if path:
-            ours = Path(path).is_dir() or Path(path).suffix == ".pth"
-            if ours or not hasattr(getattr(model, "backbone", None), "pretrained"):
+            takes_a_file = hasattr(getattr(model, "backbone", None), "pretrained")
+            if is_checkpoint_path(path) or not takes_a_file:
                 raise FewShotError(
                     f"{Path(cfg.filename or 'This model').stem} has nothing trained, so {path} is "
                     "not for it: name the config that it was trained with (--model)"

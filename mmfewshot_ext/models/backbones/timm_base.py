@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import timm
+import torch
 from mmengine.model import BaseModule
-from torch import nn
+from torch import Tensor, nn
 from typing_extensions import Self
 
 from mmfewshot_ext.errors import FewShotError
@@ -19,6 +20,7 @@ REVISIONS = {
     "resnet18.tv_in1k": "bbd144b3e5565108aad885f145491d11bc6ce807",
     "resnet50.tv_in1k": "78f3ecfdb38e06d9b8397f662e7ab8fee96026fa",
 }
+HUB_PREFIX = "timm/"
 
 
 def pretrained_weights(model: nn.Module) -> str | None:
@@ -58,12 +60,22 @@ class TimmNetwork(BaseModule):
         if self.pretrained:
             self.net.load_state_dict(self._fetch().state_dict())
 
+    @property
+    def hub_id(self) -> str:
+        """The place of this network's pretrained weights on Hugging Face."""
+        return f"{HUB_PREFIX}{self.model_name}@{REVISIONS.get(self.model_name, 'main')}"
+
+    def fetch_weights(self) -> dict[str, Tensor]:
+        """The pretrained weights under this module's keys, from the local copy if one is named."""
+        with torch.random.fork_rng(devices=[]):  # timm first fills a network at random
+            return self._fetch().state_dict(prefix="net.")
+
     def _fetch(self) -> Any:
         file = self.pretrained if isinstance(self.pretrained, str) else None
         if file and not Path(file).is_file():
             raise FewShotError(f"The weights file {file} does not exist")
         revision = REVISIONS.get(self.model_name)
-        self.origin = file or f"timm/{self.model_name}@{revision or 'main'}"
+        self.origin = file or self.hub_id
         source = dict(file=file) if file else revision and dict(hf_hub_id=self.origin)
         try:
             return self._create(pretrained=True, pretrained_cfg_overlay=source)
@@ -72,8 +84,8 @@ class TimmNetwork(BaseModule):
             raise FewShotError(
                 f"{problem} the weights of {self.model_name} ({type(error).__name__}). Get "
                 f"https://huggingface.co/timm/{self.model_name}/resolve/{revision or 'main'}/"
-                "model.safetensors, put it in any folder, and give its path as --weights "
-                "(segment, classify) or as --cfg-options model.backbone.pretrained=FILE"
+                "model.safetensors, put it in any folder, and give its path as --cfg-options "
+                "model.backbone.pretrained=FILE, or as --weights to a model with nothing trained"
             ) from error
 
     def train(self, mode: bool = True) -> Self:
