@@ -1,5 +1,7 @@
 import os
 import socket
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -30,6 +32,23 @@ def port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return str(probe.getsockname()[1])
+
+
+@pytest.fixture
+def launched(monkeypatch):
+    """The tools that `cross-validate` starts, which here run in this process."""
+    lines = []
+
+    class Finished:
+        def __init__(self, line, **_):
+            lines.append([Path(line[1]).stem, *line[2:]])
+            self.returncode = command(*lines[-1])
+
+        def poll(self):
+            return self.returncode
+
+    monkeypatch.setattr("mmfewshot_ext.apis.jobs.subprocess", SimpleNamespace(Popen=Finished))
+    return lines
 
 
 @pytest.fixture(scope="session")

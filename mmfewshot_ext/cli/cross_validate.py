@@ -4,6 +4,7 @@ Run it again to continue where it stopped.
 """
 
 import argparse
+import signal
 from pathlib import Path
 
 from .options import CfgOptions, add_cfg_options
@@ -18,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="for the runs and the tables",
     )
     parser.add_argument(
-        "--folds", nargs="+", type=int, default=[0, 1, 2, 3], help="for datasets that have folds"
+        "--folds", nargs="+", type=int, help="for datasets that have folds (default: all)"
     )
     parser.add_argument(
         "--shots", nargs="+", type=int, default=[1, 5], help="supports of each class"
@@ -32,6 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=1,
         metavar="N",
         help="train each model N times; from 2, differences between them get an interval",
+    )
+    parser.add_argument(
+        "--jobs", type=int, default=1, metavar="N", help="run up to N trainings or tests at once"
     )
     parser.add_argument("--gpus", type=int, default=1, help="processes for each run")
     parser.add_argument("--slurm-partition", help="submit each run with srun")
@@ -60,7 +64,14 @@ def run(args: argparse.Namespace) -> None:
         args.slurm_partition,
         args.amp,
         args.seeds,
+        args.jobs,
     )
     shots = [args.cfg_options["num_shots"]] if "num_shots" in args.cfg_options else args.shots
-    print(write_tables(plan.run(args.configs, args.folds, shots), args.work_dir))
+    # `kill` must stop the runs too, as Ctrl-C does.
+    usual_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        cells = plan.run(args.configs, args.folds, shots)
+    finally:
+        signal.signal(signal.SIGTERM, usual_handler)
+    print(write_tables(cells, args.work_dir))
     print(f"Tables: {args.work_dir}/table.md, table.csv and table.tex")

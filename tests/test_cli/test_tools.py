@@ -3,7 +3,6 @@
 import csv
 import json
 import os
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +22,7 @@ from support import (
     train,
 )
 
+from mmfewshot_ext.cli import test as test_command
 from mmfewshot_ext.datasets.readers import ShapeScenes
 from mmfewshot_ext.engine.catalog import load_config
 from mmfewshot_ext.engine.checkpoint import read_checkpoint
@@ -79,29 +79,23 @@ def test_each_fold_has_its_own_default_folder(tmp_path, monkeypatch):
     assert read_checkpoint("work_dirs/dbam_shapes_fold2").provenance.fold == 2
 
 
-def test_cross_validate(tmp_path, capfd, monkeypatch):
+def test_cross_validate(tmp_path, capfd, monkeypatch, launched):
     bam = tmp_path / "my_bam.py"
     bam.write_text(
         f"_base_ = '{ROOT}/configs/quickstart/dbam_shapes.py'\n"
         "model = dict(ensemble=dict(attention=None), loss_pfom=None)\n"
     )
-    launched = []
-
-    def in_process(line, **_):
-        launched.append(Path(line[1]).stem)
-        broken = len(launched) == 4
-        return subprocess.CompletedProcess(line, 1 if broken else command(launched[-1], *line[2:]))
-
-    monkeypatch.setattr(
-        "mmfewshot_ext.apis.cross_validation.subprocess", type("", (), {"run": in_process})
-    )
     line = ["cross-validate", bam, "dbam_shapes", "--work-dir", tmp_path, "--folds", 0, 1]
     line += ["--shots", 1, 2, "--train-shots", 1, "--base-options", "train_cfg.max_iters=2"]
     options = dict(train_cfg__max_iters=2, num_episodes=4, reader__num_images=60)
-    assert command(*line, **options) == 1
+    with monkeypatch.context() as patch:
+        test = test_command.run
+        patch.setattr(test_command, "run", lambda args: 1 if len(launched) == 4 else test(args))
+        assert command(*line, **options) == 1
     assert "Run again to continue" in last_error(capfd)
     assert command(*line, **options) == 0
-    assert (launched.count("train"), launched.count("test")) == (2 + 4, 8 + 1)
+    tools = [line[0] for line in launched]
+    assert (tools.count("train"), tools.count("test")) == (2 + 4, 8 + 1)
     assert command(*line, **options) == 0
     assert len(launched) == 15
 

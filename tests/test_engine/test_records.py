@@ -1,7 +1,6 @@
 """A run keeps its record: what it was trained on, under which rules, and its checkpoints."""
 
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -114,20 +113,6 @@ def test_plain_resnet_weights_do_not_load_into_the_deep_stem(tmp_path, capsys):
     options["model.backbone.pretrained"] = tmp_path / "plain.pth"
     assert command("train", "pspnet_r50-released_pascal-5i", "--work-dir", tmp_path, **options) == 1
     assert "has no weights that fit stem.0.weight" in last_error(capsys)
-
-
-@pytest.fixture
-def launched(monkeypatch):
-    """The tools that `cross-validate` starts, which here run in this process."""
-    lines = []
-
-    def in_process(line, **_):
-        lines.append([Path(line[1]).stem, *line[2:]])
-        return subprocess.CompletedProcess(line, command(*lines[-1]))
-
-    stand_in = type("", (), {"run": in_process})
-    monkeypatch.setattr("mmfewshot_ext.apis.cross_validation.subprocess", stand_in)
-    return lines
 
 
 def test_cross_validate_follows_the_content_of_its_data(own_classes, launched, capsys):

@@ -18,11 +18,13 @@ class Reader:
         name: Recorded in checkpoints and results.
         layout: Lines that show what the folder must hold.
         fold: For datasets that have folds.
+        num_folds: How many folds such a dataset has.
     """
 
     name = "custom"
     layout: tuple[str, ...] = ()
     fold: int | None = None
+    num_folds = 4
 
     def __init__(self, data_root: str = "."):
         self.data_root = Path(str(data_root)).expanduser()
