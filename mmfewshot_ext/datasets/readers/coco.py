@@ -18,6 +18,7 @@ from mmfewshot_ext.registry import DATASETS
 from mmfewshot_ext.structures import IGNORE
 
 from .base import SPLITS
+from .folds import Folds
 from .index_cache import cached_index
 from .segmentation import Areas, SegReader, check_fold
 
@@ -87,20 +88,25 @@ class CocoJSON(SegReader):
         stored_pixels: The annotations were drawn before the images' EXIF rotation, so read the
             images without it.
         bands: The one to three bands of the images to use, counting from 1.
+        val_classes: See :class:`SegReader`, also for ``folds``, ``fold`` and ``name``.
     """
 
     def __init__(
         self,
         classes: Sequence[str],
-        novel_classes: Sequence[str],
-        data_root: str,
+        novel_classes: Sequence[str] = (),
+        data_root: str = ".",
         ann_file: str = "annotations/{}.json",
         img_dir: str = "{}",
         negatives: bool = False,
         stored_pixels: bool = False,
         bands: Sequence[int] | None = None,
+        val_classes: Sequence[str] = (),
+        folds: Folds | None = None,
+        fold: int = 0,
+        name: str | None = None,
     ):
-        super().__init__(classes, novel_classes, data_root)
+        super().__init__(classes, novel_classes, data_root, val_classes, folds, fold, name)
         self.ann_file, self.img_dir = ann_file, img_dir
         self._negatives, self._upright, self._bands = (
             negatives,

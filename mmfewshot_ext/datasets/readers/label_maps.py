@@ -18,6 +18,7 @@ from mmfewshot_ext.io.pairing import find_label_maps
 from mmfewshot_ext.io.stored import turn
 from mmfewshot_ext.registry import DATASETS
 
+from .folds import Folds
 from .index_cache import cached_index
 from .segmentation import Areas, SegReader
 
@@ -39,21 +40,28 @@ class LabelMapFolders(SegReader):
         instances: Each value of a mask is one object, and there is one class.
         stored_pixels: The masks were drawn before the images' EXIF rotation.
         bands: The one to three bands of the images to use, counting from 1.
+        val_classes: See :class:`SegReader`, also for ``folds``, ``fold`` and ``name``.
     """
 
     def __init__(
         self,
         classes: Sequence[str],
-        novel_classes: Sequence[str],
-        data_root: str,
+        novel_classes: Sequence[str] = (),
+        data_root: str = ".",
         img_dir: str = "img_dir",
         ann_dir: str = "ann_dir",
         values: Sequence[int | str] | None = None,
         instances: bool = False,
         stored_pixels: bool = False,
         bands: Sequence[int] | None = None,
+        val_classes: Sequence[str] = (),
+        folds: Folds | None = None,
+        fold: int = 0,
+        name: str | None = None,
     ):
-        super().__init__(classes[classes[0].lower() == "background" :], novel_classes, data_root)
+        if classes[0].lower() == "background":
+            classes = classes[1:]
+        super().__init__(classes, novel_classes, data_root, val_classes, folds, fold, name)
         self.img_dir, self.ann_dir = img_dir, ann_dir
         self.layout = (f"{img_dir}/train/, val/", f"{ann_dir}/train/, val/")
         if values is not None and not len(set(values)) == len(values) == len(self.classes):

@@ -10,6 +10,7 @@ from mmfewshot_ext.errors import FewShotError, some_of
 from mmfewshot_ext.structures import IGNORE
 
 from .base import Reader
+from .folds import Folds, novel_classes_by_fold
 
 Areas = dict[str, dict[int, int]]
 
@@ -20,9 +21,11 @@ def count_pixels(labels: np.ndarray) -> dict[int, int]:
     return {int(label): int(counts[label]) for label in np.flatnonzero(counts) if label}
 
 
-def check_fold(fold: int) -> int:
-    if type(fold) is not int or not 0 <= fold < 4:
-        raise FewShotError(f"fold must be 0, 1, 2 or 3, not {fold!r}")
+def check_fold(fold: int, num_folds: int = 4) -> int:
+    if type(fold) is not int or not 0 <= fold < num_folds:
+        *first, last = map(str, range(num_folds))
+        choices = f"{', '.join(first)} or {last}" if first else last
+        raise FewShotError(f"fold must be {choices}, not {fold!r}")
     return fold
 
 
@@ -33,22 +36,63 @@ class SegReader(Reader, ABC):
         classes: Their names. Their ids count from 1, since 0 is the background.
         novel_classes: The names of those that training never sees. The rest are base classes.
         data_root: The dataset's top folder.
+        val_classes: Validation draws these, in place of the novel classes. Neither training nor
+            the test does.
+        folds: In place of ``novel_classes``: a list of them for each fold, or a number N of folds
+            that each take every Nth class, other than ``val_classes``.
+        fold: One of those, counting from 0.
+        name: What checkpoints, results and tables call the dataset.
     """
 
     max_classes = IGNORE - 1  # what a label map can hold
 
-    def __init__(self, classes: Sequence[str], novel_classes: Sequence[str], data_root: str = "."):
+    def __init__(
+        self,
+        classes: Sequence[str],
+        novel_classes: Sequence[str] = (),
+        data_root: str = ".",
+        val_classes: Sequence[str] = (),
+        folds: Folds | None = None,
+        fold: int = 0,
+        name: str | None = None,
+    ):
         super().__init__(data_root)
         self.classes = list(classes)
         if len(set(classes)) < len(classes) or len(classes) > self.max_classes:
             raise FewShotError(f"classes must be at most {self.max_classes} different names")
-        unknown = [name for name in novel_classes if name not in classes]
-        if unknown or not novel_classes:
+        if name:
+            self.name = str(name)
+        self.val_ids = self._ids_of("val_classes", val_classes) if val_classes else []
+        if folds is None:
+            if fold != 0:
+                raise FewShotError(f"fold={fold} has no effect: set reader.folds to have folds")
+            novel_ids = [self._ids_of("novel_classes", novel_classes)]
+        else:
+            if novel_classes:
+                raise FewShotError("Give the reader novel_classes or folds, not both")
+            others = [each for each in classes if each not in val_classes]
+            by_fold = novel_classes_by_fold(others, folds)
+            novel_ids = [self._ids_of("Each of folds", names) for names in by_fold]
+            self.fold, self.num_folds = check_fold(fold, len(by_fold)), len(by_fold)
+        if both := [each for ids in novel_ids for each in ids if each in self.val_ids]:
+            raise FewShotError(f"val_classes must not be novel too: {some_of(self.names(both))}")
+        self.novel_ids = novel_ids[fold]
+        unseen = {*self.novel_ids, *self.val_ids}
+        self.base_ids = [each for each in range(1, len(classes) + 1) if each not in unseen]
+
+    def _ids_of(self, key: str, names: Sequence[str]) -> list[int]:
+        unknown = [name for name in names if name not in self.classes]
+        if unknown or not names:
             raise FewShotError(
-                f"novel_classes must be some of the classes ({some_of(classes)}), not {unknown}"
+                f"{key} must be some of the classes ({some_of(self.classes)}), not {unknown}"
             )
-        self.novel_ids = [i for i, name in enumerate(classes, 1) if name in novel_classes]
-        self.base_ids = [i for i, name in enumerate(classes, 1) if name not in novel_classes]
+        return [class_id for class_id, name in enumerate(self.classes, 1) if name in names]
+
+    def class_ids(self, split: str) -> list[int]:
+        """The classes that the episodes of ``"train"``, ``"val"`` or ``"test"`` draw."""
+        if split == "train":
+            return self.base_ids
+        return self.val_ids if split == "val" and self.val_ids else self.novel_ids
 
     @abstractmethod
     def image_ids(self, images: str) -> list[str]:
