@@ -1,9 +1,11 @@
 """Segmentation scores. Intersections and unions are summed over episodes before dividing."""
 
+import logging
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from mmengine.logging import print_log
 
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.models.layers.resize import restore
@@ -115,15 +117,18 @@ class BaselineIoU(EpisodeIoU):
         truth = query["truth"]
         record = super().record(sample)
         record["all_foreground"] = overlap(np.ones(truth.shape, bool), truth)
-        record["wrong_support"] = overlap(
-            as_array(sample["control"].pred_sem_seg.to_dict()) > 0, truth
-        )
+        if sample["control"] is not None:
+            control = as_array(sample["control"].pred_sem_seg.to_dict())
+            record["wrong_support"] = overlap(control > 0, truth)
         if "prior" in outputs:
             prior = restore(outputs["prior"], query).cpu().numpy()
             record["prior"] = [overlap(prior > threshold, truth) for threshold in self.thresholds]
         return record
 
     def compute_metrics(self, results: list[Record]) -> dict[str, Any]:
+        if "wrong_support" not in results[0]:
+            message = "There is no mIoU_wrong_support, since the test's images show only one class"
+            print_log(message, "current", logging.WARNING)
         keys = [key for key in ("all_foreground", "wrong_support", "prior") if key in results[0]]
         baselines = {f"mIoU_{key}": float(mean_iou(results, key).max()) for key in keys}
         return super().compute_metrics(results) | baselines
