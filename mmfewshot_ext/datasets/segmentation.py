@@ -98,8 +98,9 @@ class SegEpisodeDataset(EpisodeDataset):
     def index(self) -> tuple[Mapping[int, str], Mapping[int, Sequence[str]]]:
         training = self.split == "train"
         self.areas = self.reader.areas(self.images)
-        class_ids = self.reader.base_ids if training else self.reader.novel_ids
-        banned = set(self.reader.novel_ids if training and self.drop_novel_images else ())
+        class_ids = self.reader.class_ids(self.split)
+        unseen = *self.reader.novel_ids, *self.reader.val_ids
+        banned = set(unseen if training and self.drop_novel_images else ())
         members: dict[int, list[str]] = {class_id: [] for class_id in class_ids}
         self.too_small = 0  # images that show one of the classes, but not enough of any
         for image, areas in self.areas.items():
@@ -169,17 +170,30 @@ class SegEpisodeDataset(EpisodeDataset):
             sample.gt_sem_seg = PixelData(data=torch.from_numpy(query["truth"])[None])
 
     def wrong_supports(self, episode: Episode, number: int) -> tuple[Item, ...]:
-        """As many supports of another class, if possible one that the query does not show."""
+        """As many supports of another class, if possible one that the query does not show.
+
+        A test of one class takes a base class. If the images show none, there are no supports.
+        """
         (query,) = episode.queries
         members = self.sampler.members
+        if sum(1 for images in members.values() if images) < 2:
+            members = self._base_members
         others = [c for c in members if c != query.class_id and members[c]]
         if not others:
-            raise FewShotError("A support of the wrong class needs a test with two classes")
+            return ()
         absent = [class_id for class_id in others if class_id not in self.areas[query.image]]
         rng = generator(CONTROL, episode.seed, number)
         class_id = int(rng.choice(absent or others))
         places = rng.permutation(len(members[class_id]))[: len(episode.supports)]
         return tuple(Item(class_id, members[class_id][place]) for place in places)
+
+    @functools.cached_property
+    def _base_members(self) -> dict[int, list[str]]:
+        least = max(self.min_pixels, 1)
+        return {
+            class_id: [i for i, areas in self.areas.items() if areas.get(class_id, 0) >= least]
+            for class_id in self.reader.base_ids
+        }
 
     def content(self) -> str:
         return content_digest(self.reader, list(self.areas), self.reader.classes)
