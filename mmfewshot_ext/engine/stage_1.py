@@ -167,10 +167,12 @@ class Stage1Weights:
 
 
 def _is_finished(checkpoint: Checkpoint) -> bool:
-    """Whether it is the last checkpoint of its schedule, or the best one of a finished run."""
+    """Whether it ends its schedule or an early stopping, or is the best one of such a run."""
     if checkpoint.path.name.startswith("best_") and latest_checkpoint(checkpoint.path.parent):
         checkpoint = read_checkpoint(checkpoint.path.parent)
     details = checkpoint.provenance.details
+    if details.get("chosen_by") == "early stopping":
+        return True
     return details.get("trained_steps", 0) >= details.get("planned_steps", 0)
 
 
