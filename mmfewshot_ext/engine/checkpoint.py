@@ -86,6 +86,8 @@ def as_checkpoint(path: Path, contents: dict[str, Any]) -> Checkpoint:
         contents["schedule"] = None
     provenance = Provenance(**meta["provenance"])
     provenance.details.setdefault("trained_data", UNVERIFIED)
+    if meta["format_version"] < 3 and path.name.startswith("best_"):  # which only its name tells
+        provenance.details.update(chosen_by="save_best", chosen_on_test_classes=UNVERIFIED)
     return Checkpoint(path, contents, provenance)
 
 

@@ -1,5 +1,6 @@
 """Checkpoints of plain data, of which an old one goes only once the new one is whole."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +24,22 @@ def diverged(runner: Any, symptom: str, step: int) -> FewShotError:
     return FewShotError(f"{symptom} at step {step}: try a lower learning rate. {kept}")
 
 
+def stopped_early(runner: Any) -> bool:
+    """Whether a hook has ended the training before its last step."""
+    return getattr(runner.train_loop, "stop_training", False) and runner.iter < runner.max_iters
+
+
 @HOOKS.register_module()
 class CheckpointHook(hooks.CheckpointHook):
-    """Takes the arguments of mmengine's hook. It never saves weights that are not finite."""
+    """Takes the arguments of mmengine's hook. It never saves weights that are not finite.
+
+    A run that is stopped early leaves a checkpoint too.
+
+    Attributes:
+        saving_best: Whether the checkpoint that is being written is one for ``save_best``.
+    """
+
+    saving_best = False
 
     def folder(self, runner: Any) -> Path:
         """Where the checkpoints will go, by mmengine's rule. Ask before training begins."""
@@ -55,7 +69,24 @@ class CheckpointHook(hooks.CheckpointHook):
         if not all(tensor.isfinite().all() for tensor in checkpoint["state_dict"].values()):
             raise diverged(runner, "The weights are not finite", checkpoint["meta"]["iter"])
 
+    def after_train(self, runner: Any) -> None:
+        if stopped_early(runner):
+            step = runner.iter
+            if self.by_epoch:
+                step = math.ceil(runner.iter / len(runner.train_dataloader))
+            runner.logger.info(f"Saving checkpoint at step {runner.iter}, where training stopped")
+            self._save_checkpoint_with_step(
+                runner, step, dict(epoch=runner.epoch, iter=runner.iter)
+            )
+        super().after_train(runner)
+
+    def _save_best_checkpoint(self, runner: Any, metrics: dict) -> None:
+        self.saving_best = True
+        super()._save_best_checkpoint(runner, metrics)
+        self.saving_best = False
+
     def _save_checkpoint_with_step(self, runner: Any, step: int, meta: dict) -> None:
+        self.saving_best = False  # after a new best, mmengine writes the last checkpoint again
         if self.by_epoch and meta["iter"] > step * len(runner.train_dataloader):
             return  # a new best inside an epoch must not replace the last epoch's file
         if runner.distributed and runner.cfg.optim_wrapper.get("accumulative_counts", 1) > 1:

@@ -16,7 +16,7 @@ from mmfewshot_ext.structures import UNVERIFIED, Provenance
 from . import carried_config, left_out, resuming, weights
 from . import checkpoint as checkpoints
 from .checkpoint import Checkpoint
-from .checkpoint_hook import CheckpointHook
+from .checkpoint_hook import CheckpointHook, stopped_early
 from .parallel import bare_model
 from .settings import build_reader
 from .stage_1 import INITIALIZER, check_stage_1
@@ -27,6 +27,18 @@ def start_of(runner: Any) -> str | Path | None:
     """The checkpoint that a training run resumes or starts from, if any."""
     last = checkpoints.latest_checkpoint(runner.work_dir) if runner.cfg.get("resume") else None
     return runner.cfg.get("load_from") or last
+
+
+def _saver(runner: Any) -> CheckpointHook:
+    return next((h for h in runner.hooks if isinstance(h, CheckpointHook)), CheckpointHook())
+
+
+def _classes_of(loop: Any) -> set[str]:
+    """The classes that a validation or a test scores."""
+    metainfo = getattr(loop.dataloader.dataset, "metainfo", {})
+    if "class_names" in metainfo:
+        return set(metainfo["class_names"].values())
+    return set(metainfo.get("classes", ())) - {"background"}
 
 
 @HOOKS.register_module()
@@ -72,7 +84,7 @@ class ProvenanceHook(Hook):
     def before_train(self, runner: Any) -> None:
         cfg, start = runner.cfg, start_of(runner)
         run = runner.train_dataloader.dataset.provenance
-        saver = next((h for h in runner.hooks if isinstance(h, CheckpointHook)), CheckpointHook())
+        saver = _saver(runner)
         bare_model(runner).train()
         resumed = None
         if start and cfg.get("resume"):
@@ -81,7 +93,9 @@ class ProvenanceHook(Hook):
             resuming.check_same_training(resumed, run)
             weights.load_weights(bare_model(runner), cfg, resumed)
             resuming.load_training_state(runner, resumed, saver.folder(runner))
-            details = resumed.provenance.details
+            details = dict(resumed.provenance.details)
+            details.pop("chosen_by", None)  # both are about a stop that is now undone
+            details.pop("stopped_early", None)
         elif start:
             details = self._start_from(runner, start, run)
         elif (
@@ -127,13 +141,23 @@ class ProvenanceHook(Hook):
                 details[f"started_from_{key.removeprefix('trained_')}"] = value
         return details
 
+    def after_train(self, runner: Any) -> None:
+        """Note an early stop. The checkpoint hook comes later, and saves that record."""
+        if self.record and stopped_early(runner):
+            self.record = replace(
+                self.record, details=self.record.details | {"stopped_early": True}
+            )
+            if runner.message_hub.get_info("validated_at") == runner.iter:
+                self.record = self.record.chosen("early stopping", _classes_of(runner.val_loop))
+
     def before_save_checkpoint(self, runner: Any, checkpoint: dict) -> None:
         if self.record is None:
             raise FewShotError("Only a model that is being trained can be saved")
         steps = {"trained_steps": checkpoint["meta"]["iter"], "planned_steps": runner.max_iters}
-        checkpoints.add_provenance(
-            checkpoint, replace(self.record, details=self.record.details | steps)
-        )
+        record = replace(self.record, details=self.record.details | steps)
+        if _saver(runner).saving_best:
+            record = record.chosen("save_best", _classes_of(runner.val_loop))
+        checkpoints.add_provenance(checkpoint, record)
         name = Path(runner.cfg.filename or "the trained model").stem
         checkpoint["meta"][carried_config.KEY] = carried_config.config_to_carry(runner.cfg, name)
         if "optimizer" in checkpoint:
@@ -144,7 +168,8 @@ class ProvenanceHook(Hook):
     def before_val(self, runner: Any) -> None:
         if not self._ready:
             path = runner.cfg.get("load_from")
-            checkpoint = weights.load_for_inference(bare_model(runner), runner.cfg, path)
+            reader = build_reader(runner.cfg, testing=False)
+            checkpoint = weights.load_for_inference(bare_model(runner), runner.cfg, path, reader)
             if checkpoint:
                 self._announce(runner, checkpoint)
             self._ready = True
@@ -164,6 +189,8 @@ class ProvenanceHook(Hook):
             protocol["checkpoint"] = self.source and str(self.source.path)
             protocol |= {"trained_on": str(trained), "trained_shots": trained.num_shots}
             protocol |= trained.details
+            if trained.chosen_on:
+                protocol["chosen_on_test_classes"] = bool(_classes_of(loop) & {*trained.chosen_on})
         self._protocol = {name: value for name, value in protocol.items() if value is not None}
 
     def after_test_epoch(self, runner: Any, metrics: dict[str, Any] | None = None) -> None:

@@ -130,9 +130,13 @@ def check_base_classes(checkpoint: Checkpoint, reader: Reader) -> None:
     if trained.classes != reader.names(reader.base_ids):
         seen = [name for name in reader.names(reader.novel_ids) if name in trained.classes]
         why = f"it was trained on the novel classes {some_of(seen, 5)}"
+        if not seen:
+            why = "their base classes differ"
+        is_other_fold = trained.dataset == reader.name and trained.fold != reader.fold
+        if not is_other_fold:
+            why += ". To test on another dataset, name the checkpoint's own as train_reader"
         raise FewShotError(
-            f"{checkpoint.path} is for {trained}, but the config is for {reader}: "
-            f"{why if seen else 'their base classes differ'}"
+            f"{checkpoint.path} is for {trained}, but the config is for {reader}: {why}"
         )
 
 
@@ -180,10 +184,13 @@ def load_weights(
     check_options(checkpoint, cfg)
 
 
-def load_for_inference(model: Any, cfg: Config, path: PathLike | None) -> Checkpoint | None:
+def load_for_inference(
+    model: Any, cfg: Config, path: PathLike | None, reader: Reader | None = None
+) -> Checkpoint | None:
     """Put a model in evaluation mode and load a checkpoint, by default the config's shipped one.
 
-    A model with nothing trained needs none; ``path`` is then a local copy of its backbone.
+    A model with nothing trained needs none; ``path`` is then a local copy of its backbone. With a
+    ``reader``, the checkpoint must have been trained on its base classes.
     """
     model.eval()
     if not getattr(model, "needs_checkpoint", True):
@@ -204,5 +211,7 @@ def load_for_inference(model: Any, cfg: Config, path: PathLike | None) -> Checkp
     if not path:
         raise FewShotError(f"No weights ship for {cfg.filename}: give a checkpoint")
     checkpoint = read_checkpoint(path)
+    if reader:  # first, since other classes are the cause of a base learner of another shape
+        check_base_classes(checkpoint, reader)
     load_weights(model, cfg, checkpoint)
     return checkpoint

@@ -12,6 +12,7 @@ from support import assert_same_weights, command, last_error, score, train, writ
 from mmfewshot_ext.apis import FewShotSegInferencer
 from mmfewshot_ext.engine import catalog
 from mmfewshot_ext.engine.checkpoint import read_checkpoint
+from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.models.backbones.timm_base import TimmNetwork
 
 NAME = "vit_small_patch14_dinov2.lvd142m"
@@ -83,6 +84,19 @@ def test_a_published_file_is_small_and_gives_the_same_results(trained, tmp_path)
     assert len({model.fingerprint for model in models}) == 1
     starts = {"a": checkpoint, "b": "out.pth"}
     assert_same_weights(*(train(config, k, steps=1, load_from=v) for k, v in starts.items()))
+
+
+def test_export_fetches_the_backbone(trained, monkeypatch):
+    def keep(graph, *_):
+        graphs.append(graph)
+        raise FewShotError("Tracing takes long, and has tests of its own")
+
+    graphs = []
+    monkeypatch.setattr("mmfewshot_ext.apis.export._export", keep)
+    assert command("publish", trained[1], "out.pth") == 0
+    assert command("export", trained[0], "out.pth", "--out", "onnx") == 1
+    expected = read_checkpoint(trained[1]).state_dict
+    torch.testing.assert_close(dict(graphs[0].model.state_dict()), expected, rtol=0, atol=0)
 
 
 def test_offline_it_takes_the_right_local_copy_and_no_other(trained, hub, capsys):
