@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
+from mmengine.hooks import EarlyStoppingHook
 
 from mmfewshot_ext.engine.catalog import (
     MIM,
@@ -20,15 +21,15 @@ from mmfewshot_ext.engine.catalog import (
     shipped_weights,
 )
 from mmfewshot_ext.engine.checked_config import checked_config
-from mmfewshot_ext.engine.checkpoint import read_checkpoint
+from mmfewshot_ext.engine.checkpoint import latest_checkpoint, read_checkpoint
 from mmfewshot_ext.engine.key_checks import RUNNER_KEYS, STAGES
-from mmfewshot_ext.engine.settings import build_reader, is_stage_1
+from mmfewshot_ext.engine.settings import build_reader, is_kind, is_stage_1
 from mmfewshot_ext.engine.stage_1 import load_stage_1, shared_parts
 from mmfewshot_ext.errors import FewShotError
-from mmfewshot_ext.io.files import reading
+from mmfewshot_ext.io.files import PathLike, reading
 from mmfewshot_ext.io.support import digest
 from mmfewshot_ext.models.options import Role, options_with
-from mmfewshot_ext.registry import DATASETS
+from mmfewshot_ext.registry import DATASETS, HOOKS
 
 from .jobs import Job, run_jobs
 from .own_source import named_modules, own_source_digest
@@ -126,8 +127,10 @@ class CrossValidation:
 
     def _test(self, cfg: Config, options: dict[str, Any], training: Job | None) -> Job:
         cfg = load_config(cfg.filename, options)
+        inputs: list[PathLike]
         if training:
-            inputs = [cfg.filename, str(training.folder)]
+            checkpoint = _BestCheckpoint(training.folder) if _saves_best(cfg) else training.folder
+            inputs = [cfg.filename, checkpoint]
             weights: str | None = _digest_of(training)
         else:
             inputs = [cfg.filename]
@@ -183,6 +186,11 @@ class CrossValidation:
         model = resolved["model"] | ({"init_cfg": None} if shared_parts(cfg) else {})
         training["model"] = options_with([Role.WEIGHTS, Role.TRAINING], model)
         training["train_dataloader"] = self._data(resolved, "train")
+        hooks = cfg.get("custom_hooks") or []
+        stops_early = any(is_kind(hook, HOOKS, EarlyStoppingHook) for hook in hooks)
+        if cfg.get("val_dataloader") and (stops_early or _saves_best(cfg)):
+            validation = resolved["val_cfg"], resolved["val_evaluator"], self._data(resolved, "val")
+            training["validation"] = validation
         base = _digest_of(stage_1) if stage_1 else self._weights(cfg.get("base_checkpoint"))
         starts = [base, self._weights(cfg.get("load_from"))]
         folder = self._folder("train", cfg, [training, starts, self.amp])
@@ -247,9 +255,15 @@ class CrossValidation:
         return options
 
     def _command(
-        self, tool: str, inputs: list[str], folder: Path, flags: list[str], options: Mapping
-    ) -> list[str]:
+        self,
+        tool: str,
+        inputs: Sequence[PathLike],
+        folder: Path,
+        flags: list[str],
+        options: Mapping,
+    ) -> list[PathLike]:
         tools = (MIM / "tools").resolve()
+        start: list[PathLike]
         if self.slurm_partition:
             start = ["bash", f"{tools}/slurm_{tool}.sh", self.slurm_partition, folder.name, *inputs]
         elif self.gpus > 1:
@@ -258,6 +272,27 @@ class CrossValidation:
             start = [sys.executable, f"{tools}/{tool}.py", *inputs]
         pairs = [f"{key}={value}" for key, value in options.items()]
         return [*start, "--work-dir", str(folder), *flags, "--cfg-options", *pairs]
+
+
+@dataclass(frozen=True)
+class _BestCheckpoint:
+    """The path of a run's best checkpoint, whose name is known only once the run has ended."""
+
+    work_dir: Path
+
+    def __fspath__(self) -> str:
+        last = latest_checkpoint(self.work_dir)
+        best = list(last.parent.glob("best_*.pth")) if last else []
+        if not best:
+            raise FewShotError(f"{self.work_dir} has no best checkpoint: delete it, and run again")
+        return str(max(best, key=lambda path: path.stat().st_mtime))
+
+
+def _saves_best(cfg: Config) -> bool:
+    scores = ((cfg.get("default_hooks") or {}).get("checkpoint") or {}).get("save_best")
+    if isinstance(scores, list | tuple) and len(scores) > 1:
+        raise FewShotError(f"A table has one checkpoint a run, but save_best names {scores}")
+    return bool(scores and cfg.get("val_dataloader"))
 
 
 def _digest_of(job: Job) -> str:

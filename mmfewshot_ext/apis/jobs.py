@@ -1,6 +1,7 @@
 """Running commands that wait for each other, several at a time."""
 
 import contextlib
+import os
 import shlex
 import subprocess
 import time
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mmfewshot_ext.errors import FewShotError, some_of
+from mmfewshot_ext.io.files import PathLike
 
 LOG = "output.log"
 SHOWN_LINES = 10  # of the output of a job that has failed
@@ -21,12 +23,12 @@ class Job:
     """A command that fills a folder.
 
     Attributes:
-        command: The program and its arguments.
+        command: The program and its arguments. Paths are turned into text when it starts.
         marker: A file in that folder. It exists once the job is done.
         needs: The job that must be done first.
     """
 
-    command: Sequence[str]
+    command: Sequence[PathLike]
     marker: Path
     needs: "Job | None" = None
 
@@ -75,15 +77,16 @@ def run_jobs(jobs: Sequence[Job], at_once: int, env: Mapping[str, str]) -> None:
 
 
 def _start(job: Job, env: Mapping[str, str], to_log: bool) -> subprocess.Popen:
-    line = shlex.join(job.command)
+    command = [os.fspath(word) for word in job.command]
+    line = shlex.join(command)
     if not to_log:
         print(line, flush=True)
-        return subprocess.Popen(job.command, env=env)
+        return subprocess.Popen(command, env=env)
     print(f"Started {job}", flush=True)
     job.folder.mkdir(parents=True, exist_ok=True)
     with (job.folder / LOG).open("w", encoding="utf-8") as log:
         print(line, file=log, flush=True)
-        return subprocess.Popen(job.command, env=env, stdout=log, stderr=subprocess.STDOUT)
+        return subprocess.Popen(command, env=env, stdout=log, stderr=subprocess.STDOUT)
 
 
 def _report_failure(job: Job, status: int, from_log: bool) -> None:

@@ -1,5 +1,6 @@
 """Tables of results across folds and shots."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,9 +9,11 @@ from typing import Any
 
 from tabulate import tabulate
 
-from mmfewshot_ext.evaluation.comparison import paired_difference
+from mmfewshot_ext.evaluation.comparison import Difference, paired_difference
 from mmfewshot_ext.io.files import read_json, write_text
 from mmfewshot_ext.io.tables import write_table
+
+from .latex import CHOSEN, DIFFERENCE, latex_table
 
 RESULTS, RECORDS, EPISODES = "results.json", "records.json", "episodes.json"
 
@@ -47,21 +50,26 @@ def write_tables(cells: Sequence[Cell], out_dir: Path) -> str:
         episodes = (row["Dataset"], *((cell.folder / EPISODES).read_bytes() for cell in runs[0]))
         baseline = baselines.setdefault(episodes, runs)
         if baseline is not runs:
-            row["Difference (95 % interval)"] = _difference(baseline, runs)
+            row[DIFFERENCE] = _difference(baseline, runs)
             row["Against"] = baseline[0][0].config
+        results = [read_json(cell.folder / RESULTS) for run in runs for cell in run]
+        if chosen := {result.get("chosen_on_test_classes") for result in results} - {None, False}:
+            row[CHOSEN] = "yes" if True in chosen else "perhaps"
         rows.append(row)
 
     headers = list(dict.fromkeys(key for row in rows for key in row))
     body = [[_shown(row.get(header, "")) for header in headers] for row in rows]
     markdown = tabulate(body, headers, "github", disable_numparse=True)
-    write_table(out_dir / "table.csv", headers, [dict.fromkeys(headers, "") | row for row in rows])
+    texts = [
+        {**row, DIFFERENCE: str(row[DIFFERENCE])} if DIFFERENCE in row else row for row in rows
+    ]
+    write_table(out_dir / "table.csv", headers, [dict.fromkeys(headers, "") | row for row in texts])
     write_text(out_dir / "table.md", markdown + "\n")
-    latex = tabulate(body, headers, "latex_booktabs", disable_numparse=True)
-    write_text(out_dir / "table.tex", latex + "\n")
+    write_text(out_dir / "table.tex", latex_table(headers, rows))
     return markdown
 
 
-def _difference(*sides: list[list[Cell]]) -> str:
+def _difference(*sides: list[list[Cell]]) -> Difference:
     """Two trainings of one config can differ by more than two configs do. So an interval that
     leaves out the luck of training would mislead, and none is given."""
     records = (
@@ -69,8 +77,8 @@ def _difference(*sides: list[list[Cell]]) -> str:
     )
     difference, low, high = paired_difference(*records)
     if any(len(side) == 1 and side[0][0].seed is not None for side in sides):
-        return f"{difference:+.2f} (no interval from one seed)"
-    return f"{difference:+.2f} ({low:+.2f} to {high:+.2f})"
+        return Difference(difference, None)
+    return Difference(difference, (low, high))
 
 
 def _mean_scores(runs: list[list[Cell]]) -> dict[str, Any]:
@@ -105,4 +113,8 @@ def _scores(run: Sequence[Cell]) -> dict[str, Any]:
 
 
 def _shown(value: object) -> str:
-    return f"{value:.2f}" if isinstance(value, float) else str(value)
+    """A cell in Markdown, where a user's names stay text."""
+    if isinstance(value, float):
+        return f"{value:.2f}"
+    text = " ".join(str(value).split())
+    return re.sub(r"[\\|*`<\[$&~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)

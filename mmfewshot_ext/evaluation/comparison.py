@@ -1,6 +1,7 @@
 """The difference between two models on the same episodes."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
@@ -13,6 +14,18 @@ RESAMPLES = 1000
 
 Run = Sequence[Sequence[Record]]
 """The records of one trained model, or one model for each fold, by fold."""
+
+
+class Difference(NamedTuple):
+    """In mIoU or accuracy, with the ends of its 95 % interval if it has one."""
+
+    value: float
+    interval: tuple[float, float] | None
+
+    def __str__(self) -> str:
+        if self.interval is None:
+            return f"{self.value:+.2f} (no interval from one seed)"
+        return f"{self.value:+.2f} ({self.interval[0]:+.2f} to {self.interval[1]:+.2f})"
 
 
 def paired_difference(first: Sequence[Run], second: Sequence[Run]) -> tuple[float, float, float]:
