@@ -11,16 +11,15 @@ from common import BATCH, FOLD_EPISODES, FOLD_IMAGES
 from mmengine.optim import build_optim_wrapper
 from ours import BAM, DBAM_OPTIONS, RELATION, parts
 from ours_baselines import HSNET, PFENET, PFENET_AUTHORS, PFENET_OPTIONS
-from torch.utils.flop_counter import FlopCounterMode
 
+from mmfewshot_ext.apis.profile import count_multiply_adds
 from mmfewshot_ext.models.base import Entry
 
 
 def counted(work):
-    """The result of a call, and the billions of multiply-adds in its products and convolutions."""
-    with FlopCounterMode(display=False) as counter:
-        result = work()
-    return result, counter.get_total_flops() / 2e9
+    """The result of a call, and the billions of multiply-adds that it makes."""
+    result, count = count_multiply_adds(work)
+    return result, count / 1e9
 
 
 def step(name, root, batch=BATCH, **options):

@@ -84,7 +84,7 @@ class FewShotInferencer:
         device: str | torch.device | None = None,
         cfg_options: Mapping[str, Any] | None = None,
     ):
-        self.device = _device(device)
+        self.device = choose_device(device)
         name, checkpoint = None, None if model else checkpoint_with_config(weights)
         if checkpoint:
             cfg, name = open_carried_config(checkpoint, cfg_options)
@@ -264,7 +264,8 @@ def _run_batch(state: dict[str, Any], batch: list[Entry | None]) -> list[Any]:
     return apply_to(answers, torch.is_tensor, torch.Tensor.cpu)
 
 
-def _device(name: str | torch.device | None) -> torch.device:
+def choose_device(name: str | torch.device | None) -> torch.device:
+    """The named device if it can be used. The default is the GPU if there is one."""
     try:
         device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
         torch.empty(0, device=device)

@@ -14,7 +14,7 @@ from mmfewshot_ext.errors import FewShotError, one_line
 
 COMMANDS = (
     *("segment", "classify", "train", "test", "cross-validate"),
-    *("convert", "publish", "export", "browse"),
+    *("convert", "publish", "export", "profile", "browse"),
 )
 
 
