@@ -15,7 +15,7 @@ import numpy as np
 import timm
 import torch
 import torch.nn.functional as F
-from common import BATCH, FOLD_EPISODES, seconds
+from common import BATCH, DEVICE, FOLD_EPISODES, seconds
 from mmcv.transforms import Compose, Pad, RandomResize
 from mmseg.datasets import transforms
 from mmseg.models import ResNetV1c
@@ -65,12 +65,13 @@ class PlainBAM(nn.Module):
 
 def inputs(batch, shots):
     masks = (torch.rand(batch, shots, 473, 473) > 0.8).float()
-    return torch.randn(batch, 3, 473, 473), torch.randn(batch, shots, 3, 473, 473), masks
+    tensors = torch.randn(batch, 3, 473, 473), torch.randn(batch, shots, 3, 473, 473), masks
+    return [tensor.to(DEVICE) for tensor in tensors]
 
 
 @torch.no_grad()
 def episode(data, shots=1):
-    model, batch = PlainBAM().eval(), inputs(1, shots)
+    model, batch = PlainBAM().to(DEVICE).eval(), inputs(1, shots)
     return seconds(lambda: model(*batch), repeats=3 if shots == 1 else 1)
 
 
@@ -86,7 +87,7 @@ def fold_test_5shot(data):
 
 
 def stage_2_step(data):
-    model, batch = PlainBAM().eval(), inputs(BATCH, 1)
+    model, batch = PlainBAM().to(DEVICE).eval(), inputs(BATCH, 1)
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9)
 
     def step():
@@ -160,15 +161,16 @@ def _easyfsl(data, split, episodes):
     loader = torch.utils.data.DataLoader(
         Images(), batch_sampler=sampler, collate_fn=sampler.episodic_collate_fn, num_workers=2
     )
-    return RelationNetworks(encoder, feature_dimension=64, relation_module=head), iter(loader)
+    model = RelationNetworks(encoder, feature_dimension=64, relation_module=head).to(DEVICE)
+    return model, ([tensor.to(DEVICE) for tensor in episode[:4]] for episode in loader)
 
 
 def relation_training(data):
-    model, episodes = _easyfsl(data, "train", 11)
+    model, episodes = _easyfsl(data, "train", 110)
     optimizer = torch.optim.Adam(model.parameters())
 
     def step():
-        supports, support_labels, queries, labels, _ = next(episodes)
+        supports, support_labels, queries, labels = next(episodes)
         optimizer.zero_grad()
         model.process_support_set(supports, support_labels)
         F.mse_loss(model(queries), F.one_hot(labels).float()).backward()
@@ -179,11 +181,11 @@ def relation_training(data):
 
 @torch.no_grad()
 def classification_test(data):
-    model, episodes = _easyfsl(data, "test", 21)
+    model, episodes = _easyfsl(data, "test", 210)
     model.eval()
 
     def predict():
-        supports, support_labels, queries, _, _ = next(episodes)
+        supports, support_labels, queries, _ = next(episodes)
         model.process_support_set(supports, support_labels)
         return model(queries).argmax(1)
 
@@ -193,8 +195,8 @@ def classification_test(data):
 @torch.no_grad()
 def default_query(data):
     """The bare forward pass of timm's DINOv2-S at 448."""
-    model = timm.create_model("vit_small_patch14_dinov2.lvd142m", img_size=448).eval()
-    image = torch.randn(1, 3, 448, 448)
+    model = timm.create_model("vit_small_patch14_dinov2.lvd142m", img_size=448).to(DEVICE).eval()
+    image = torch.randn(1, 3, 448, 448, device=DEVICE)
     return seconds(lambda: model.forward_features(image), repeats=8)
 
 

@@ -10,11 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import torch
 from PIL import Image
 
 ROOT = Path(__file__).resolve().parent.parent
 FOLD_IMAGES, FOLD_EPISODES = 364, 5000  # PASCAL-5i fold 0
-BATCH = 2  # episodes in a timed training step
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+BATCH = 8 if DEVICE == "cuda" else 2  # episodes in a timed training step
 
 
 @dataclass
@@ -22,6 +24,8 @@ class Data:
     voc: Path
     mini: Path
     scratch: Path
+    amp: bool = False  # this and the next are for our side of a training row
+    compile: bool = False
 
 
 def everyday_example(voc):
@@ -35,14 +39,20 @@ def everyday_example(voc):
 
 
 def seconds(work, repeats=3):
-    """The median time of a call, after one to warm up."""
-    work()
+    """The median time of a call, after one to warm up.
+
+    A GPU works behind the host, so there each measurement is of ten calls in a row.
+    """
+    calls = 10 if DEVICE == "cuda" else 1
     times = []
-    for _ in range(repeats):
+    for _ in range(1 + repeats):
         start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+        for _ in range(calls):
+            work()
+        if DEVICE == "cuda":
+            torch.cuda.synchronize()
+        times.append((time.perf_counter() - start) / calls)
+    return statistics.median(times[1:])
 
 
 def time_calls(owner, names):

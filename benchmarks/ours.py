@@ -1,10 +1,12 @@
 """This package's side of each row. Weights are random: time does not depend on them."""
 
+import itertools
 import statistics
 import time
 
 import numpy as np
-from common import BATCH, FOLD_EPISODES, FOLD_IMAGES, command, everyday_example, seconds
+import torch
+from common import BATCH, DEVICE, FOLD_EPISODES, FOLD_IMAGES, command, everyday_example, seconds
 from mmengine.hooks import Hook
 from mmengine.optim import build_optim_wrapper
 from mmengine.registry import init_default_scope
@@ -86,11 +88,14 @@ def episode(data):
 
 def training_step(name, data, **options):
     cfg, model, dataset = parts(name, data.voc, "train", **options)
-    optimizer = build_optim_wrapper(model.train(), cfg.optim_wrapper)
-    batches = iter(
+    if data.amp:
+        cfg.optim_wrapper.type = "AmpOptimWrapper"
+    optimizer = build_optim_wrapper(model.to(DEVICE).train(), cfg.optim_wrapper)
+    batches = itertools.cycle(
         [dataset.collate([dataset[0, BATCH * i + j] for j in range(BATCH)]) for i in range(4)]
     )
-    return seconds(lambda: model.train_step(next(batches), optimizer))
+    step = torch.compile(model.train_step) if data.compile else model.train_step
+    return seconds(lambda: step(next(batches), optimizer))
 
 
 def stage_2_step(data):
@@ -133,11 +138,16 @@ def relation_training(data):
             times.append(time.perf_counter())
 
     options = dict(data_root=str(data.mini), work_dir=str(data.scratch), log_level="ERROR")
-    options.update({"train_cfg.max_iters": 25, "val_cfg": None, "val_dataloader": None})
+    steps = 400 if DEVICE == "cuda" else 25
+    options.update({"train_cfg.max_iters": steps, "val_cfg": None, "val_dataloader": None})
+    if data.amp:
+        options["optim_wrapper.type"] = "AmpOptimWrapper"
+    if data.compile:
+        options["compile"] = True
     runner = FewShotRunner.from_cfg(load_config(RELATION, dict(options, val_evaluator=None)))
     runner.register_hook(Clock())
     runner.train()
-    return np.median(np.diff(times)[4:])
+    return np.mean(np.diff(times)[steps // 6 :])
 
 
 def classification_test(data):

@@ -3,19 +3,20 @@
     pip install pandas && pip install --no-deps easyfsl
     python benchmarks/run.py --voc data/VOCdevkit/VOC2012 --mini data/mini-imagenet
 
-Each side of a row runs in a process of its own, on the CPU. A further peer is a module on
-PYTHONPATH with functions named like the rows, each of which returns seconds.
+Each side of a row runs in a process of its own, on the GPU if there is one. For the CPU, set
+CUDA_VISIBLE_DEVICES=''. A further peer is a module on PYTHONPATH with functions named like the
+rows, each of which returns seconds.
 """
 
 import argparse
 import importlib
 import multiprocessing
-import os
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
-from common import Data, seconds
+from common import DEVICE, Data, seconds
 from tabulate import tabulate
 
 ROWS = (
@@ -30,9 +31,11 @@ THROUGH_AN_INFERENCER = ("further_query", "episode", "default_query")
 
 def measure(side, row, data, keep_memory):
     import cv2
+    import torch
 
     from mmfewshot_ext.engine.process import keep_freed_memory
 
+    torch.backends.cudnn.benchmark = True  # as our configs have it, and for every side
     if keep_memory:
         keep_freed_memory()
     if row.startswith("loading"):
@@ -81,14 +84,17 @@ def main():
     parser.add_argument(
         "--same-allocator", action="store_true", help="also time peers with our malloc setting"
     )
+    parser.add_argument("--amp", action="store_true", help="our side trains in float16 on a GPU")
+    parser.add_argument("--compile", action="store_true", help="our side compiles its step")
     args = parser.parse_args()
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    print("GMAC/s:", apart(limits))
+    if DEVICE == "cpu":
+        print("GMAC/s:", apart(limits))
     with tempfile.TemporaryDirectory() as scratch:
         data = Data(args.voc, args.mini, Path(scratch))
         for row in (row for row in args.rows if row in ROWS):
             side = "ours_baselines" if row.startswith(("pfenet", "hsnet")) else "ours"
-            ours = apart(measure, side, row, data, row not in THROUGH_AN_INFERENCER)
+            faster = replace(data, amp=args.amp, compile=args.compile)
+            ours = apart(measure, side, row, faster, row not in THROUGH_AN_INFERENCER)
             cells = [f"ours {ours:.4g} s"]
             for peer in args.peers:
                 for keep in (False, True)[: 1 + args.same_allocator]:
