@@ -16,8 +16,8 @@ from mmfewshot_ext.registry import DATASETS
 from mmfewshot_ext.structures import IGNORE, Provenance
 
 from .content import content_digest
-from .pipeline import Pipeline
-from .randomness import AUGMENTATION, cycled, seeded
+from .pipeline import Pipeline, checked_views
+from .randomness import AUGMENTATION, cycled, one_of_views, seeded
 from .readers import SegReader
 
 
@@ -27,11 +27,24 @@ class BaseClassDataset(Dataset):
 
     The training loop asks for ``dataset[seed, index]``; mmengine's test loops for
     ``dataset[index]``, whose labels keep their original size.
+
+    Args:
+        reader: The dataset on disk, or its config.
+        split: ``"train"``, or else the val images are read.
+        pipeline: Transforms for each image.
+        num_views: See :class:`SegEpisodeDataset`.
     """
 
     collate = staticmethod(pseudo_collate)
 
-    def __init__(self, reader: SegReader | dict, split: str, pipeline: Sequence[dict] = ()):
+    def __init__(
+        self,
+        reader: SegReader | dict,
+        split: str,
+        pipeline: Sequence[dict] = (),
+        num_views: int | None = None,
+    ):
+        self.num_views = checked_views(num_views, split)
         self.reader: SegReader = DATASETS.build(reader) if isinstance(reader, dict) else reader
         self.pipeline = Pipeline(pipeline, "mmseg", testing=split != "train")
         areas = self.reader.areas("train" if split == "train" else "val")
@@ -58,6 +71,8 @@ class BaseClassDataset(Dataset):
     def provenance(self) -> Provenance:
         """What a model trained on this split has seen."""
         details = {"trained_images": len(self), "trained_data": self.content()}
+        if self.num_views:
+            details["trained_views"] = self.num_views
         return Provenance(self.reader.name, self.reader.fold, self.class_names, details=details)
 
     def count_targets(self, batch: dict[str, Any]) -> int:
@@ -68,12 +83,11 @@ class BaseClassDataset(Dataset):
         return len(self.images)
 
     def __getitem__(self, key: int | tuple[int, int]) -> dict[str, Any]:
-        image, labels = self.reader.read(
-            self.images[cycled(*key, len(self)) if isinstance(key, tuple) else key]
-        )
+        name = self.images[cycled(*key, len(self)) if isinstance(key, tuple) else key]
+        image, labels = self.reader.read(name)
         labels = self.reader.base_labels(labels)
         if isinstance(key, tuple):
-            with seeded(AUGMENTATION, *key):
+            with seeded(AUGMENTATION, *key), one_of_views(self.num_views, name):
                 loaded = self.pipeline({"img": image, "gt_seg_map": labels})
             labels, meta = loaded["gt_seg_map"], {}
         else:

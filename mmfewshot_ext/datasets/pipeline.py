@@ -87,6 +87,15 @@ def _is_done_already(step: Mapping[str, Any]) -> bool:
     return True
 
 
+def checked_views(num_views: int | None, split: str) -> int | None:
+    """A dataset's ``num_views``, if it can take effect."""
+    if num_views is not None and split != "train":
+        raise FewShotError("num_views has no effect in a test, whose pipeline is not random")
+    if num_views is not None and num_views < 1:
+        raise FewShotError(f"num_views must be None or a whole number from 1, not {num_views}")
+    return num_views
+
+
 def pad_to_largest(arrays: Sequence[np.ndarray]) -> np.ndarray:
     """Stack images or masks, padded at the right and bottom with the mean colour or with 255."""
     if len({array.shape for array in arrays}) == 1:

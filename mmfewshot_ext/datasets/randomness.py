@@ -3,12 +3,13 @@
 import contextlib
 import functools
 import random
+import zlib
 from collections.abc import Iterator
 
 import numpy as np
 import torch
 
-EPISODE, ORDER, AUGMENTATION, STEP, CONTROL = range(5)  # independent streams
+EPISODE, ORDER, AUGMENTATION, STEP, CONTROL, VIEW, ABSENCE = range(7)  # independent streams
 
 
 def generator(stream: int, *keys: int) -> np.random.Generator:
@@ -52,3 +53,13 @@ def seeded(stream: int, *keys: int) -> Iterator[None]:
     with keeping_random_state():
         seed_globals(stream, *keys)
         yield
+
+
+def one_of_views(num_views: int | None, image: str) -> contextlib.AbstractContextManager:
+    """Limit the random transforms in a block to one of an image's ``num_views`` fixed outcomes.
+
+    The global generator chooses which. With ``None``, there is no limit.
+    """
+    if num_views is None:
+        return contextlib.nullcontext()
+    return seeded(VIEW, zlib.crc32(image.encode()), np.random.randint(num_views))

@@ -16,8 +16,8 @@ from mmfewshot_ext.structures import IGNORE, Episode, Item
 from .content import content_digest
 from .episodes import EpisodeDataset
 from .image_store import ImageStore
-from .pipeline import pad_to_largest
-from .randomness import CONTROL, generator
+from .pipeline import checked_views, pad_to_largest
+from .randomness import ABSENCE, CONTROL, generator, one_of_views
 from .readers import SegReader
 from .sampler import EpisodeSampler
 
@@ -55,6 +55,10 @@ class SegEpisodeDataset(EpisodeDataset):
             shows, however little. PFENet's and BAM's code does this.
         score_at_input_size: Score a query at the size that the pipeline gives it, as HSNet's
             code does, and not at its own.
+        absent_share: In this share of the training episodes, the query is an image that lacks
+            the class. A model that marks whatever object it sees is then wrong.
+        num_views: In training, augment each image in only this many ways. A frozen backbone
+            then runs once for each view, and its maps are kept in ``train_cfg.maps_gb``.
         **options: See :class:`EpisodeDataset`.
     """
 
@@ -72,8 +76,14 @@ class SegEpisodeDataset(EpisodeDataset):
         cycle: str = "images",
         small_queries: bool = False,
         score_at_input_size: bool = False,
+        absent_share: float = 0.0,
+        num_views: int | None = None,
         **options: Any,
     ):
+        if not 0 <= absent_share < 1 or (absent_share and options["split"] != "train"):
+            raise FewShotError("absent_share is for training, and must be at least 0 and below 1")
+        self.absent_share = absent_share
+        self.num_views = checked_views(num_views, options["split"])
         self.min_pixels = min_pixels
         self.drop_novel_images = drop_novel_images
         self.box_supports = box_supports
@@ -94,6 +104,13 @@ class SegEpisodeDataset(EpisodeDataset):
         self.sampler = EpisodeSampler(members, self.num_shots, cycle, small)
         items = [Item(c, i) for part in (members, small) for c in part for i in part[c]]
         self.store = ImageStore(items, functools.partial(_decode, self.reader), self.store_bytes)
+        self.lacking: dict[int, list[str]] = {}
+        if absent_share:
+            images_in_use = [queries[0].image for queries in self.sampler.places]
+            for class_id in members:
+                self.lacking[class_id] = [i for i in images_in_use if class_id not in self.areas[i]]
+            if not any(self.lacking.values()):
+                raise FewShotError("absent_share has no effect: every image shows every class")
 
     def index(self) -> tuple[Mapping[int, str], Mapping[int, Sequence[str]]]:
         training = self.split == "train"
@@ -119,7 +136,14 @@ class SegEpisodeDataset(EpisodeDataset):
         return self.num_shots + 1
 
     def episode(self, seed: int, index: int) -> Episode:
-        return self.sampler.by_query(seed, index)
+        episode = self.sampler.by_query(seed, index)
+        (class_id,) = episode.class_ids
+        if lacking := self.lacking.get(class_id):
+            rng = generator(ABSENCE, seed, index)
+            if rng.random() < self.absent_share:
+                query = Item(class_id, lacking[rng.integers(len(lacking))])
+                return episode._replace(queries=(query,))
+        return episode
 
     def load(self, item: Item, as_support: bool) -> dict[str, Any]:
         """A support has ``gt_seg_map`` at the input's size, a query ``truth`` as it is scored."""
@@ -144,8 +168,12 @@ class SegEpisodeDataset(EpisodeDataset):
         return self.pipeline({"img": image, "gt_seg_map": mask})
 
     def load_episode(self, episode: Episode) -> dict[str, Any]:
-        supports = [self._transformed(item, self.box_supports) for item in episode.supports]
-        queries = [self._transformed(item, False) for item in episode.queries]
+        def view(item: Item, boxes: bool) -> dict[str, Any]:
+            with one_of_views(self.num_views, item.image):
+                return self._transformed(item, boxes)
+
+        supports = [view(item, self.box_supports) for item in episode.supports]
+        queries = [view(item, False) for item in episode.queries]
         return {
             "support_images": [shot["img"] for shot in supports],
             "support_labels": [shot["gt_seg_map"] for shot in supports],
@@ -218,6 +246,8 @@ class SegEpisodeDataset(EpisodeDataset):
             "trained_min_pixels": self.min_pixels,
             "drop_novel_images": self.drop_novel_images,
             "trained_box_supports": self.box_supports,
+            "trained_absent_share": self.absent_share,
+            "trained_views": self.num_views,
             **{f"trained_{name}": value for name, value in self._authors_rules().items()},
         }
 

@@ -68,6 +68,11 @@ def check_components(cfg: Config) -> None:
         for name, options in (paramwise.get("custom_keys") or {}).items():
             path = f"optim_wrapper.paramwise_cfg.custom_keys.{name}"
             _check_names(path, options, ("lr_mult", "decay_mult"))
+    model = values.get("model") or {}
+    if getattr(component_class(model, ours.MODELS, scope), "freezes_backbone", False):
+        frozen = (model.get("backbone") or {}).pop("frozen", True)  # the model reads this one
+        if frozen not in (True, False):
+            raise FewShotError(f"model.backbone.frozen must be True or False, not {frozen!r}")
     # Other toolboxes' models hold all kinds of component, under keys that only they know.
     if "reader" not in values and scope != SCOPE:
         del values["model"]

@@ -38,6 +38,9 @@ def resolve(cfg: Config) -> Config:
         if init_cfg := stage_1_init_cfg(cfg):
             new["model"]["init_cfg"] = init_cfg
         hooks["provenance"] = dict(type=f"{SCOPE}.ProvenanceHook")
+        wrapper = new.get("model_wrapper_cfg") or new
+        if not (new.get("find_unused_parameters") or wrapper.get("find_unused_parameters")):
+            hooks["gradients"] = dict(type=f"{SCOPE}.GradientCheckHook")
         for stage in ("train", "val", "test"):
             if new.get(f"{stage}_dataloader"):
                 _resolve_stage(cfg, new, stage)

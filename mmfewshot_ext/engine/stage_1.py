@@ -99,6 +99,8 @@ def _carried_over(part: Mapping[str, Any], old: Mapping[str, Any]) -> dict[str, 
     part = copy.deepcopy(dict(part))
     if isinstance(part["type"], str) and "." not in part["type"] and "_scope_" not in part:
         part["type"] = f"{SCOPE}.{part['type']}"  # stage 1's model is in mmseg's scope
+    if "frozen" not in constructor_parameters(component_class(part, MODELS)):
+        part.pop("frozen", None)  # which only stage 2's model reads
     same_class = component_class(part, MODELS) is component_class(old, MODELS, "mmseg")
     if not (same_class or all(is_kind(each, MODELS, TimmNetwork) for each in (part, old))):
         return part
@@ -161,9 +163,20 @@ class Stage1Weights:
         checkpoint = self.read()
         parts = nn.ModuleDict({old: getattr(model, new) for new, old in self.parts.items()})
         state = {k: v for k, v in checkpoint.state_dict.items() if k.split(".")[0] in parts}
-        load_state(parts, state, checkpoint.path)
+        load_state(parts, _added_in_stage_2(parts, state) | state, checkpoint.path)
         for name in self.parts:
             getattr(model, name).is_init = True  # so that mmengine does not initialise it again
+
+
+def _added_in_stage_2(parts: nn.Module, state: Mapping[str, Any]) -> dict[str, Any]:
+    """The present values of the trainable modules, such as adapters, that stage 1 did not have."""
+    added: dict[str, Any] = {}
+    for name, module in parts.named_modules():
+        weights = list(module.parameters())
+        is_trainable = weights and all(weight.requires_grad for weight in weights)
+        if "." in name and is_trainable and not any(key.startswith(f"{name}.") for key in state):
+            added |= module.state_dict(prefix=f"{name}.")
+    return added
 
 
 def _is_finished(checkpoint: Checkpoint) -> bool:

@@ -1,7 +1,7 @@
 """Training by steps that depend only on the seed and their number."""
 
 import bisect
-import difflib
+import contextlib
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -12,11 +12,14 @@ from torch import nn
 
 from mmfewshot_ext.datasets.randomness import STEP, seed_globals
 from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.models.layers.frozen import is_fixed
+from mmfewshot_ext.models.layers.map_store import MapStore
 from mmfewshot_ext.registry import DATASETS, LOOPS
 
 from .any_runner import resolved_config
 from .loaders import make_loader
 from .parallel import LossShare, bare_model, share_statistics
+from .rate_keys import check_custom_keys
 
 VAL_STEPS = 10_000
 
@@ -60,6 +63,8 @@ class FewShotTrainLoop(BaseLoop):
         dynamic_intervals: Pairs of a step, and the interval from that step on.
         val_by_epoch: Those three count epochs, and the default interval is 1. A config sets this
             with ``by_epoch=True``, or with the type ``EpochBasedTrainLoop``.
+        maps_gb: If the dataset has ``num_views``, the memory in each process for a frozen
+            backbone's maps of them, on its device. It changes the speed, and no result.
     """
 
     def __init__(
@@ -72,11 +77,12 @@ class FewShotTrainLoop(BaseLoop):
         val_begin: int = 1,
         dynamic_intervals: Sequence[tuple[int, int]] | None = None,
         val_by_epoch: bool = False,
+        maps_gb: float = 8.0,
     ):
         cfg = resolved_config(runner)
         if not getattr(bare_model(runner), "needs_checkpoint", True):
             raise FewShotError(f"{cfg.filename} has nothing to train: test it as it is")
-        _check_custom_keys(cfg, bare_model(runner))
+        check_custom_keys(cfg, bare_model(runner))
         if max_epochs and max_iters:  # the resolved config has kept the one that was set later
             max_iters = cfg.train_cfg.max_iters
         dataloader = cfg.train_dataloader
@@ -100,6 +106,8 @@ class FewShotTrainLoop(BaseLoop):
         )
         self.iter = self.epoch = 0
         self.stop_training = False
+        self.maps_gb = maps_gb
+        self.store: MapStore | None = None
         self.share = self._share_batches(batch_size) if runner.world_size > 1 else None
 
     def _share_batches(self, batch_size: int) -> LossShare:
@@ -117,6 +125,7 @@ class FewShotTrainLoop(BaseLoop):
     def run(self) -> nn.Module:
         runner = self.runner
         runner.call_hook("before_train")
+        self.store = self._map_store()
         self.batches.seed, self.batches.steps = runner.seed, range(self.iter, self.max_iters)
         batches = iter(self.dataloader)  # one pass for all epochs, so the workers never restart
         # A checkpoint is written before the validation of its step, so that may be still to do.
@@ -139,6 +148,15 @@ class FewShotTrainLoop(BaseLoop):
             self._validate_if_due(epoch_ended=True)
         runner.call_hook("after_train")
         return runner.model
+
+    def _map_store(self) -> MapStore | None:
+        if not getattr(self.dataset, "num_views", None):
+            return None
+        backbone = getattr(bare_model(self.runner), "backbone", None)
+        if backbone is None or not is_fixed(backbone):
+            self.runner.logger.info("No maps are kept, since the model has no frozen backbone")
+            return None
+        return MapStore(backbone, self.maps_gb * 2**30)
 
     def _epoch_end(self) -> int:
         return min((self.epoch + 1) * len(self.batches), self.max_iters)
@@ -168,19 +186,13 @@ class FewShotTrainLoop(BaseLoop):
         runner.call_hook("before_train_iter", batch_idx=index, data_batch=batch)
         if self.share:
             self.share.set_count(0 if self.batches.idle else self.dataset.count_targets(batch))
-        outputs = runner.model.train_step(batch, optim_wrapper=runner.optim_wrapper)
+        had_room = self.store and not self.store.full
+        with self.store or contextlib.nullcontext():
+            outputs = runner.model.train_step(batch, optim_wrapper=runner.optim_wrapper)
+        if had_room and self.store and self.store.full:
+            runner.logger.warning(
+                f"train_cfg.maps_gb={self.maps_gb} is full, so the backbone runs every time for "
+                "the views that it does not hold"
+            )
         runner.call_hook("after_train_iter", batch_idx=index, data_batch=batch, outputs=outputs)
         self.iter += 1
-
-
-def _check_custom_keys(cfg: Any, model: nn.Module) -> None:
-    """Refuse a misspelt part in ``paramwise_cfg``. A part that the model lacks is fine."""
-    names = [name for name, _ in model.named_parameters()]
-    parts = {part for name in names for part in name.split(".")}
-    for key in (cfg.optim_wrapper.get("paramwise_cfg") or {}).get("custom_keys") or ():
-        close = difflib.get_close_matches(key, parts, n=1, cutoff=0.85)
-        if close and not any(key in name for name in names):
-            raise FewShotError(
-                f"optim_wrapper.paramwise_cfg.custom_keys.{key} matches no weight. "
-                f"Did you mean {close[0]}?"
-            )

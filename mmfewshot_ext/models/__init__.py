@@ -1,6 +1,16 @@
 """Models and their parts. Importing this package registers them."""
 
-from . import backbones, classifiers, data_preprocessor, fitted, heads, losses, necks, segmentors
+from . import (
+    backbones,
+    classifiers,
+    data_preprocessor,
+    fitted,
+    heads,
+    losses,
+    necks,
+    priors,
+    segmentors,
+)
 from .base import FewShotModel
 from .layers import self_attention
 
@@ -13,6 +23,7 @@ __all__ = [
     "heads",
     "losses",
     "necks",
+    "priors",
     "segmentors",
     "self_attention",
 ]

@@ -46,6 +46,8 @@ class FewShotModel(BaseModel):
         stage_1_parts: The parts whose weights can come from a first stage of training. Each
             maps its key in this model's config to its key in the first stage's.
         needs_stage_1: Whether training cannot start without those weights.
+        freezes_backbone: Whether the model freezes any backbone whose config does not say
+            ``frozen=False``.
     """
 
     needs_checkpoint = True
@@ -54,6 +56,7 @@ class FewShotModel(BaseModel):
     inference_defaults: ClassVar[Mapping[str, Any]] = {}
     stage_1_parts: ClassVar[Mapping[str, str]] = {}
     needs_stage_1: ClassVar[bool] = False
+    freezes_backbone: ClassVar[bool] = False
 
     def __init__(self, data_preprocessor: dict | None = None, init_cfg: dict | None = None):
         default = dict(type="mmfewshot_ext.FewShotDataPreprocessor")

@@ -32,7 +32,8 @@ class Role(enum.Enum):
 # OpenMMLab's own components cannot declare their options, but they all use these names.
 OPENMMLAB_ROLES = {
     **dict.fromkeys(("init_cfg", "pretrained", "train_cfg", "sampler"), Role.TRAINING),
-    **dict.fromkeys(("frozen_stages", "norm_eval", "with_cp", "requires_grad"), Role.TRAINING),
+    **dict.fromkeys(("frozen", "frozen_stages", "requires_grad"), Role.TRAINING),
+    **dict.fromkeys(("norm_eval", "with_cp"), Role.TRAINING),
     **dict.fromkeys(("loss", "loss_decode", "loss_weight"), Role.TRAINING),
     **dict.fromkeys(("dropout", "dropout_ratio", "drop_rate", "drop_path_rate"), Role.TRAINING),
     "test_cfg": Role.OUTPUT,

@@ -3,6 +3,7 @@
 from .encoded import Encoded, stack, stack_images, unbind
 from .episode import IGNORE, Episode, Item, LoadedEpisode, with_samples
 from .provenance import UNVERIFIED, Provenance
+from .training_step import TrainingStep
 
 __all__ = [
     "IGNORE",
@@ -12,6 +13,7 @@ __all__ = [
     "Item",
     "LoadedEpisode",
     "Provenance",
+    "TrainingStep",
     "stack",
     "stack_images",
     "unbind",

@@ -10,10 +10,10 @@ from mmseg.models.decode_heads import PSPHead
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.models.heads import BaseLearnerHead, PrototypicalHead, RelationHead, SEMEnsemble
 from mmfewshot_ext.models.layers.pooling import masked_average
-from mmfewshot_ext.models.layers.prior import prior_masks, support_cells, unit_cells
 from mmfewshot_ext.models.layers.self_attention import SEMAttention
 from mmfewshot_ext.models.losses import PFOMLoss
 from mmfewshot_ext.models.necks import CSAMNeck
+from mmfewshot_ext.models.priors.best_match import prior_masks, support_cells, unit_cells
 
 T = torch.tensor
 close = torch.testing.assert_close

@@ -5,6 +5,7 @@ from typing import Any
 
 from mmseg.models import ResNetV1c
 from torch import Tensor, nn
+from typing_extensions import Self
 
 from mmfewshot_ext.registry import MODELS
 
@@ -60,11 +61,24 @@ class TimmVGG(StagedBackbone, TimmNetwork):
 
 @MODELS.register_module()
 class DeepStemResNet(StagedBackbone, ResNetV1c):
-    """The ResNet of BAM's released weights: three 3 x 3 convolutions in the stem, stride 8."""
+    """The ResNet of BAM's released weights: three 3 x 3 convolutions in the stem, stride 8.
 
-    def __init__(self, depth: int = 50, **options: Any):
+    Args:
+        depth: 50 or 101.
+        frozen: Keep the weights and the BatchNorm statistics as they are in training.
+        **options: For mmseg's ``ResNetV1c``.
+    """
+
+    def __init__(self, depth: int = 50, frozen: bool = False, **options: Any):
         layout = dict(stem_channels=128, strides=(1, 2, 1, 1), dilations=(1, 1, 2, 4))
         super().__init__(depth=depth, **{**layout, **options})
+        self.frozen = frozen
+        if frozen:
+            self.requires_grad_(False).eval()
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode and not self.frozen)
+        return self
 
     def stages(self) -> Sequence[Stage]:
         stem = nn.Sequential(self.stem, self.maxpool)

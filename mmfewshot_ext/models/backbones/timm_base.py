@@ -1,7 +1,7 @@
 """A timm network that builds without files, and fetches its weights when initialised."""
 
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import timm
 import torch
@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from typing_extensions import Self
 
 from mmfewshot_ext.errors import FewShotError
-from mmfewshot_ext.models.options import Role
 
 # The commits on Hugging Face of the weights that our configs use. Their owners can replace the
 # files, which would change results and refuse saved supports.
@@ -39,8 +38,6 @@ class TimmNetwork(BaseModule):
         frozen: Keep the weights and the BatchNorm statistics as they are in training.
         **options: For ``timm.create_model``.
     """
-
-    option_roles: ClassVar = {"frozen": Role.TRAINING}
 
     def __init__(
         self, model_name: str, pretrained: bool | str = False, frozen: bool = False, **options: Any

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .frozen import is_fixed
+
 MIN_CELLS = 48  # a map with a shorter side is too small to thin out, and cheap anyway
 
 
@@ -18,7 +20,7 @@ def coarse_map(stage: Any, before: Tensor, step: int) -> Tensor | None:
     """
     wide = _wide_convolutions(stage) if isinstance(stage, nn.Module) else []
     dilated = wide and all(c.stride == (1, 1) and c.dilation[0] % step == 0 for c in wide)
-    if step == 1 or not dilated or stage.training or min(before.shape[2:]) < MIN_CELLS:
+    if step == 1 or not dilated or not is_fixed(stage) or min(before.shape[2:]) < MIN_CELLS:
         return None
     thinned = copy.deepcopy(stage, {id(t): t for t in (*stage.parameters(), *stage.buffers())})
     for conv in _wide_convolutions(thinned):

@@ -13,6 +13,7 @@ from torch.overrides import TorchFunctionMode
 
 from mmfewshot_ext.compat import is_compiling
 
+from .frozen import is_fixed
 from .linear import dot
 from .winograd import WinogradConv2d, gains_from_winograd
 
@@ -25,17 +26,17 @@ def fast_copy(module: nn.Module, fold: bool = False) -> Any:
     Its linear layers and its attention go through :func:`dot`, and on the CPU its wide 3 x 3
     convolutions go by Winograd's method. It shares the weights that it does not change,
     and is made again whenever a weight has been loaded, moved or changed in place. A
-    module that is being trained or traced is returned as it is.
+    module that is being traced, or that is not :func:`is_fixed`, is returned as it is.
 
     Args:
         module: The network.
         fold: Also fold each BatchNorm into the convolution that is registered before it. That
             is right only if every BatchNorm directly follows that convolution.
     """
-    if is_compiling() or module.training:
+    if is_compiling() or module.training or not is_fixed(module):
         return module
     tensors = list(itertools.chain(module.parameters(), module.buffers()))
-    if any(tensor.requires_grad or tensor.is_inference() for tensor in tensors):
+    if any(tensor.is_inference() for tensor in tensors):
         return module
     stamp = [(tensor.data_ptr(), tensor._version) for tensor in tensors]
     if module not in _copies or _copies[module][0] != stamp:

@@ -1,4 +1,4 @@
-"""The feature maps of a frozen backbone, of which the last is computed only if it is read."""
+"""The feature maps of a backbone, of which the last is computed only if it is read."""
 
 import inspect
 from collections.abc import Sequence
@@ -9,12 +9,14 @@ from torch import Tensor, nn
 
 from .coarse_map import coarse_map
 from .fast_copy import fast_copy
+from .frozen import is_fixed
+from .map_store import MapStore
 from .resize import resize
 from .winograd import WinogradConv2d
 
 
 class FeatureMaps(Sequence[Tensor]):
-    """The maps of a batch of images, without gradients.
+    """The maps of a batch of images. They carry a gradient only from weights that train.
 
     Args:
         backbone: It returns a tuple of maps. If it also has a method ``stages()``, which gives
@@ -23,17 +25,18 @@ class FeatureMaps(Sequence[Tensor]):
     """
 
     def __init__(self, backbone: Any, images: Tensor):
-        if getattr(backbone, "foldable", False):
-            backbone = fast_copy(backbone, fold=True)
-        self._last_stage = None
-        with torch.no_grad():
-            # Many of mmpretrain's backbones have a list of that name, which is something else.
-            if inspect.ismethod(getattr(backbone, "stages", None)):
-                *early, self._last_stage = backbone.stages()
-                self._maps = [images := stage(images) for stage in early]
-            else:
-                self._maps = list(backbone(images))
-        self._length = len(self._maps) + (self._last_stage is not None)
+        self.images = images
+        fast = fast_copy(backbone, fold=True) if getattr(backbone, "foldable", False) else backbone
+        # Many of mmpretrain's backbones have a list of that name, which is something else.
+        stages = fast.stages() if inspect.ismethod(getattr(fast, "stages", None)) else []
+        self._last_stage = stages[-1] if stages else None
+        if isinstance(backbone.forward, MapStore):
+            self._maps = list(backbone(images))
+        elif stages:
+            self._maps = [images := stage(images) for stage in stages[:-1]]
+        else:
+            self._maps = list(fast(images))
+        self._length = len(stages) or len(self._maps)
 
     def __len__(self) -> int:
         return self._length
@@ -43,8 +46,7 @@ class FeatureMaps(Sequence[Tensor]):
             return [self[each] for each in range(self._length)[index]]
         index = range(self._length)[index]
         if index == len(self._maps) and self._last_stage is not None:
-            with torch.no_grad():
-                self._maps.append(self._last_stage(self._maps[-1]))
+            self._maps.append(self._last_stage(self._maps[-1]))
         return self._maps[index]
 
     def coarse(self, step: int) -> Sequence[Tensor]:
@@ -54,7 +56,6 @@ class FeatureMaps(Sequence[Tensor]):
         last = coarse_map(self._last_stage, self._maps[-1], step)
         return self if last is None else [*self._maps, last]
 
-    @torch.no_grad()
     def masked_last(self, masks: Tensor) -> list[tuple[Tensor, Tensor]]:
         """For each of N x 1 x H x W masks, the last map of the masked object, and its mask there.
 
@@ -83,7 +84,7 @@ class FeatureMaps(Sequence[Tensor]):
 
 def _reach(stage: Any) -> int | None:
     """How many cells away a stage looks, if it is frozen and made of plain layers of stride 1."""
-    if not isinstance(stage, nn.Module) or stage.training:
+    if not isinstance(stage, nn.Module) or not is_fixed(stage):
         return None
     reach = 0
     for layer in stage.modules():

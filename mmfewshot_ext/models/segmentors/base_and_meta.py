@@ -22,10 +22,15 @@ from mmfewshot_ext.models.layers.resize import resize, restore
 from mmfewshot_ext.models.losses.pfom import pfom_prototypes
 from mmfewshot_ext.models.options import Role
 from mmfewshot_ext.registry import MODELS
-from mmfewshot_ext.structures import Encoded, stack, unbind
+from mmfewshot_ext.structures import Encoded, TrainingStep, stack, unbind
 
 from .base import FewShotSegmentor
-from .frozen_backbone import FrozenBackboneSegmentor, by_episode, peak_probability
+from .frozen_backbone import (
+    FrozenBackboneSegmentor,
+    by_episode,
+    peak_probability,
+    with_extra_losses,
+)
 
 OWN_KEYS = ("gram", "base_inside", "base_outside")  # what a shot has beyond the meta learner's
 
@@ -34,15 +39,18 @@ OWN_KEYS = ("gram", "base_inside", "base_outside")  # what a shot has beyond the
 class BaseAndMetaSegmentor(FewShotSegmentor):
     """Wraps a meta learner. BAM and DBAM differ only in ``ensemble.attention`` and ``loss_pfom``.
 
+    A subclass may override the same methods as one of :class:`FrozenBackboneSegmentor`.
+
     Args:
-        backbone: Config of a backbone that returns feature maps. Both learners share it.
+        backbone: Config of a backbone that returns feature maps. Both learners share it. It is
+            frozen unless this config says ``frozen=False``.
         meta_decoder: Config of the meta learner's decoder.
         base_learner: Config of stage 1's head, or ``None`` for the meta learner alone.
         ensemble: Config of their ensemble, or ``None`` for the meta learner alone.
         psi_index: The map that feeds psi.
         mid_indices: The maps that feed the meta learner, at the size of the first.
         num_shots: Shots in training. Any number can be tested.
-        loss_decode: Config of the loss on the final and on the meta logits.
+        loss_decode: Config of the loss on the final and on the meta logits, or a list of them.
         meta_loss_weight: The weight of the meta learner's own losses.
         loss_pfom: Config of the prototype loss, or ``None``.
         generalized_threshold: If set, predictions also label the base classes, and the novel
@@ -54,6 +62,9 @@ class BaseAndMetaSegmentor(FewShotSegmentor):
         support_step: On a support, the base learner reads only every second row and column of
             a dilated backbone's last map, for a quarter of the cost. 1 reads them all. Its labels
             serve only to recognise base classes and to pool PFOM's negatives.
+        prior: Config of the meta learner's :class:`Prior`, in place of PFENet's.
+        adapters: See :class:`FrozenBackboneSegmentor`.
+        extra_losses: Likewise.
         **options: See :class:`FewShotSegmentor`.
     """
 
@@ -61,8 +72,10 @@ class BaseAndMetaSegmentor(FewShotSegmentor):
     inference_defaults: ClassVar = {"recognise_base_classes": True}
     stage_1_parts: ClassVar = {"backbone": "backbone", "base_learner": "decode_head"}
     needs_stage_1 = True
+    freezes_backbone = True
     option_roles: ClassVar = {
         **dict.fromkeys(("num_shots", "meta_loss_weight", "loss_pfom"), Role.TRAINING),
+        "extra_losses": Role.TRAINING,
         "recognise_base_classes": Role.ENCODING,
         "generalized_threshold": Role.OUTPUT,
     }
@@ -76,13 +89,16 @@ class BaseAndMetaSegmentor(FewShotSegmentor):
         psi_index: int = 2,
         mid_indices: Sequence[int] = (3, 2),
         num_shots: int = 1,
-        loss_decode: dict | None = None,
+        loss_decode: dict | list[dict] | None = None,
         meta_loss_weight: float = 1.0,
         loss_pfom: dict | None = None,
         generalized_threshold: float | None = None,
         recognise_base_classes: bool = False,
         meta_learner: dict | None = None,
         support_step: int = 2,
+        prior: dict | None = None,
+        adapters: dict[str, dict] | None = None,
+        extra_losses: dict[str, dict] | None = None,
         **options: Any,
     ):
         super().__init__(**options)
@@ -91,9 +107,13 @@ class BaseAndMetaSegmentor(FewShotSegmentor):
         config: dict[str, Any] = dict(backbone=backbone, loss_decode=loss_decode)
         if meta_decoder:
             config.update(meta_decoder=meta_decoder, mid_indices=mid_indices)
+        additions = dict(prior=prior, adapters=adapters, extra_losses=extra_losses)
+        config |= {key: value for key, value in additions.items() if value}
         wrapped = MODELS.build(config | (meta_learner or {"type": "mmfewshot_ext.MetaLearner"}))
         # Its parts become this model's own, so their weights are named alike, wrapped or not.
         object.__setattr__(self, "meta_learner", wrapped)
+        # The meta learner's losses go through this model's `mask_loss`, which may be overridden.
+        wrapped.mask_loss = self.mask_loss
         self.backbone = wrapped.backbone
         self.base_learner: Any = base_learner and MODELS.build(base_learner).requires_grad_(False)
         for name, part in wrapped.named_children():
@@ -121,15 +141,18 @@ class BaseAndMetaSegmentor(FewShotSegmentor):
     def protocol(self) -> dict[str, Any]:
         return {**super().protocol(), "generalized_threshold": self.generalized_threshold}
 
-    @torch.no_grad()
     def _base_logits(self, maps: Sequence[Tensor]) -> Tensor:
         return fast_copy(self.base_learner)(maps)
 
-    def encode_shots(self, images: Tensor, masks: Tensor) -> list[Encoded]:
-        return self._shots_from(self.meta_learner.maps(images), masks)
+    def maps(self, images: Tensor) -> FeatureMaps:
+        """The backbone's maps of N x C x H x W images, which both learners read."""
+        return self.meta_learner.maps(images)
 
-    def _shots_from(self, maps: FeatureMaps, masks: Tensor) -> list[Encoded]:
-        masks = masks.eq(1).float()[:, None]
+    def encode_shots(self, images: Tensor, masks: Tensor) -> list[Encoded]:
+        return self.shots_from(self.maps(images), masks.eq(1).float()[:, None])
+
+    def shots_from(self, maps: FeatureMaps, masks: Tensor) -> list[Encoded]:
+        """The meta learner's shots, with what the ensemble needs of them."""
         shots, own = self.meta_learner.shots_from(maps, masks), {}
         if self.ensemble:
             own["gram"] = self.ensemble.gram(maps[self.psi_index]).expand(len(masks), -1, -1)
@@ -145,9 +168,13 @@ class BaseAndMetaSegmentor(FewShotSegmentor):
     def shows_class(self, shot: Encoded) -> bool:
         return self.meta_learner.shows_class(shot)
 
+    def useful_shots(self, shots: Sequence[Encoded]) -> Sequence[Encoded]:
+        """Outside training, leave out the shots that do not show the class."""
+        return self.meta_learner.useful_shots(shots)
+
     def merge_shots(self, shots: Sequence[Encoded]) -> Encoded:
         """Adds ``base_channel``: the class's channel in the base learner, or 0 if it has none."""
-        shots = self.meta_learner.useful_shots(shots)
+        shots = self.useful_shots(shots)
         own = stack([{k: v for k, v in shot.items() if k in OWN_KEYS} for shot in shots])
         support = self.meta_learner.merge_shots(
             [{k: v for k, v in shot.items() if k not in OWN_KEYS} for shot in shots]
@@ -166,7 +193,10 @@ class BaseAndMetaSegmentor(FewShotSegmentor):
         return None
 
     def encode_query(self, images: Tensor) -> Encoded:
-        maps = self.meta_learner.maps(images)
+        return self.query_from(self.maps(images))
+
+    def query_from(self, maps: FeatureMaps) -> Encoded:
+        """The meta learner's encoding, with the query's ``gram`` and ``base_logits``."""
         query = self.meta_learner.query_from(maps)
         if self.ensemble:
             query["gram"] = self.ensemble.gram(maps[self.psi_index])
@@ -184,7 +214,9 @@ class BaseAndMetaSegmentor(FewShotSegmentor):
         outputs = self.meta_learner.compare(supports, query)
         logits = outputs["meta_logits"] = outputs["logits"]
         if self.base_learner:
-            outputs["base_logits"] = resize(query["base_logits"], logits.shape[2:])
+            outputs["base_logits"] = resize(
+                query["base_logits"], logits.shape[2:], self.align_corners
+            )
         if self.ensemble:
             base = outputs["base_logits"].float().softmax(1)
             channels = torch.arange(base.shape[1], device=base.device)
@@ -211,7 +243,8 @@ class BaseAndMetaSegmentor(FewShotSegmentor):
             alone = self.margin(own["meta_logits"][0], loaded) > 0
             sample.pred_meta_seg = PixelData(data=alone[None])
             if self.generalized_threshold is not None:
-                base = torch.stack([restore(logits, loaded) for logits in own["base_logits"][0]])
+                channels = own["base_logits"][0]
+                base = torch.stack([restore(each, loaded, self.align_corners) for each in channels])
                 novel = sample.seg_logits.data[1].sigmoid() > self.generalized_threshold
                 labels = torch.where(novel, len(base), base.max(0)[1])
                 sample.pred_generalized = PixelData(data=labels[None])
@@ -221,21 +254,32 @@ class BaseAndMetaSegmentor(FewShotSegmentor):
         """Each of the B episodes has K shots and one query, of one of the base classes."""
         masks, truth = batch["support_labels"], batch["query_labels"].flatten(0, 1)
         channels = batch["class_indices"] + 1  # B x 1; channel 0 is the background
-        maps = self.meta_learner.maps(batch["support_images"].flatten(0, 1))
-        episodes = by_episode(self._shots_from(maps, masks.flatten(0, 1)), masks.shape[1])
+        maps = self.maps(batch["support_images"].flatten(0, 1))
+        all_shots = self.shots_from(maps, masks.flatten(0, 1).eq(1).float()[:, None])
+        episodes = by_episode(all_shots, masks.shape[1])
         supports = [
             dict(self.merge_shots(shots), base_channel=channel)
             for shots, channel in zip(episodes, channels, strict=True)
         ]
         query = self.encode_query(batch["query_images"].flatten(0, 1))
         outputs = self.compare(supports, query)
+        losses = self.losses(outputs, truth)
+        if self.loss_pfom:
+            with torch.no_grad():  # only its labels are used
+                on_supports = self._base_logits(maps.coarse(self.support_step))
+            prototypes = pfom_prototypes(supports, on_supports, query, outputs)
+            losses["loss_pfom"] = self.loss_pfom(*prototypes)
+        return with_extra_losses(losses, self, TrainingStep(batch, supports, query, outputs))
+
+    def losses(self, outputs: Encoded, truth: Tensor) -> dict[str, Tensor]:
+        """The meta learner's losses and the ensemble's, against Q x H x W masks."""
         losses = self.meta_learner.losses(dict(outputs, logits=outputs["meta_logits"]), truth)
         losses = {name: self.meta_loss_weight * value for name, value in losses.items()}
         if self.ensemble:
-            losses["loss_final"] = self.meta_learner.mask_loss(outputs["logits"], truth)
+            losses["loss_final"] = self.mask_loss(outputs["logits"], truth)
             losses |= self.ensemble.log_values()
-        if self.loss_pfom:
-            on_supports = self._base_logits(maps.coarse(self.support_step))
-            prototypes = pfom_prototypes(supports, on_supports, query, outputs)
-            losses["loss_pfom"] = self.loss_pfom(*prototypes)
         return losses
+
+    def mask_loss(self, logits: Tensor, truth: Tensor) -> Tensor:
+        """``loss_decode`` of the final or the meta logits, at the size of the masks."""
+        return type(self.meta_learner).mask_loss(self.meta_learner, logits, truth)

@@ -5,14 +5,17 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from typing_extensions import Self
 
+from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.models.layers.adapters import build_adapters
 from mmfewshot_ext.models.layers.feature_maps import FeatureMaps
 from mmfewshot_ext.models.layers.resize import resize
+from mmfewshot_ext.models.losses.summed import build_loss
 from mmfewshot_ext.models.options import Role
-from mmfewshot_ext.registry import MODELS
-from mmfewshot_ext.structures import IGNORE, Encoded
+from mmfewshot_ext.registry import MODELS, component_class, constructor_parameters
+from mmfewshot_ext.structures import IGNORE, Encoded, TrainingStep
 
 from .base import FewShotSegmentor
 
@@ -23,28 +26,45 @@ class FrozenBackboneSegmentor(FewShotSegmentor):
     Since it starts from feature maps, ``BaseAndMetaSegmentor`` can wrap it and share those.
 
     Args:
-        backbone: Config of a backbone that returns a tuple of feature maps.
-        loss_decode: Config of the loss on logits. The default is cross-entropy.
+        backbone: Config of a backbone that returns a tuple of feature maps. It is frozen unless
+            this config says ``frozen=False``.
+        loss_decode: Config of the loss on logits, or a list of losses to add up. The default is
+            cross-entropy.
         batch_statistics: In training, let the backbone's BatchNorm use each batch's statistics
-            and update its running ones, as PFENet's authors do. Its weights stay frozen.
+            and update its running ones, as PFENet's authors do.
+        adapters: By name, modules to train inside the backbone. Each is
+            ``dict(after=LAYER, module=CONFIG)``, and changes the output of that layer.
+        extra_losses: By a name with "loss" in it, configs of modules that turn a
+            :class:`TrainingStep` into one more loss.
         **options: See :class:`FewShotSegmentor`.
     """
 
     stage_1_parts: ClassVar = {"backbone": "backbone"}
-    option_roles: ClassVar = {"batch_statistics": Role.TRAINING}
+    freezes_backbone = True
+    option_roles: ClassVar = dict.fromkeys(("batch_statistics", "extra_losses"), Role.TRAINING)
 
     def __init__(
         self,
         backbone: dict,
-        loss_decode: dict | None = None,
+        loss_decode: dict | list[dict] | None = None,
         batch_statistics: bool = False,
+        adapters: dict[str, dict] | None = None,
+        extra_losses: dict[str, dict] | None = None,
         **options: Any,
     ):
         super().__init__(**options)
         self.batch_statistics = batch_statistics
-        self.backbone = MODELS.build(backbone).requires_grad_(False)
+        self.backbone = _build_backbone(backbone)
         self.backbone.eval()
-        self.loss_decode = MODELS.build(loss_decode or dict(type="mmfewshot_ext.MaskCrossEntropy"))
+        self.adapters = build_adapters(self.backbone, adapters or {})
+        self.loss_decode = build_loss(loss_decode or dict(type="mmfewshot_ext.MaskCrossEntropy"))
+        self.extra_losses = nn.ModuleDict()
+        for name, config in (extra_losses or {}).items():
+            if "loss" not in name:
+                raise FewShotError(
+                    f"model.extra_losses.{name} would only be logged: name it loss_{name}"
+                )
+            self.extra_losses[name] = MODELS.build(config)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -82,8 +102,10 @@ class FrozenBackboneSegmentor(FewShotSegmentor):
         query = self.encode_query(batch["query_images"].flatten(0, 1))
         images, masks = batch["support_images"].unbind(1), batch["support_labels"].unbind(1)
         episodes = zip(*map(self.encode_shots, images, masks), strict=True)
-        outputs = self.compare([self.merge_shots(shots) for shots in episodes], query)
-        return self.losses(outputs, batch["query_labels"].flatten(0, 1))
+        supports = [self.merge_shots(shots) for shots in episodes]
+        outputs = self.compare(supports, query)
+        losses = self.losses(outputs, batch["query_labels"].flatten(0, 1))
+        return with_extra_losses(losses, self, TrainingStep(batch, supports, query, outputs))
 
     def losses(self, outputs: Encoded, truth: Tensor) -> dict[str, Tensor]:
         """The losses of what ``compare`` gave, against Q x H x W masks.
@@ -100,6 +122,27 @@ class FrozenBackboneSegmentor(FewShotSegmentor):
         """``loss_decode`` of Q x 2 x h x w logits, at the size of the Q x H x W masks."""
         logits = resize(logits.float().contiguous(), truth.shape[1:], self.align_corners)
         return self.loss_decode(logits, truth.long(), ignore_index=IGNORE)
+
+
+def _build_backbone(config: dict) -> Any:
+    """A backbone whose weights are frozen, unless its config says ``frozen=False``."""
+    config = dict(config)
+    given = config.pop("frozen", None)
+    frozen = given is None or bool(given)
+    if "frozen" not in constructor_parameters(component_class(config, MODELS)):
+        backbone = MODELS.build(config)
+        return backbone.requires_grad_(False) if frozen else backbone
+    # This one freezes itself, and so leaves trainable what a subclass adds to it.
+    backbone = MODELS.build(dict(config, frozen=frozen))
+    backbone.frozen = bool(given)  # unless the config forbids it, `batch_statistics` sets its mode
+    return backbone
+
+
+def with_extra_losses(losses: Encoded, model: Any, step: TrainingStep) -> Encoded:
+    """``losses``, and the result of each of the model's ``extra_losses`` under its name."""
+    for name in losses.keys() & model.extra_losses.keys():
+        raise FewShotError(f"model.extra_losses.{name} has the name of one of the model's losses")
+    return losses | {name: loss(step) for name, loss in model.extra_losses.items()}
 
 
 def by_episode(shots: Sequence[Encoded], num_shots: int) -> list[Sequence[Encoded]]:

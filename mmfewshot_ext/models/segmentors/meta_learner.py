@@ -8,69 +8,75 @@ from torch import Tensor
 
 from mmfewshot_ext.models.layers.feature_maps import FeatureMaps
 from mmfewshot_ext.models.layers.pooling import masked_average
-from mmfewshot_ext.models.layers.prior import prior_masks, support_cells, unit_cells
 from mmfewshot_ext.models.layers.resize import resize
 from mmfewshot_ext.registry import MODELS
 from mmfewshot_ext.structures import Encoded, stack, unbind
 
 from .frozen_backbone import FrozenBackboneSegmentor, peak_probability
 
+OWN_KEYS = ("prototype", "area", "features")  # what a shot has beside its prior's tensors
+
 
 @MODELS.register_module()
 class MetaLearner(FrozenBackboneSegmentor):
-    """The prototype is the mean of the support's mid features inside its mask. The prior says
-    how like some part of the support each cell of the query's last map is.
+    """The prototype is the mean of the support's mid features inside its mask. The prior is
+    a first guess of where the class is in the query.
 
     Args:
         meta_decoder: Config of a decoder such as :class:`MetaDecoder`. It returns logits, or a
             dict of ``logits`` and of auxiliary ones whose names start with ``aux_logits``.
         mid_indices: The maps that are the mid features, at the size of the first.
+        prior: Config of a :class:`Prior`. The default is PFENet's, :class:`BestMatchPrior`.
+        align_corners: Whether the maps' corner cells are centred on the image's corner pixels, as
+            those of a dilated ResNet are. For a vision transformer's patches, they are not.
         **options: See :class:`FrozenBackboneSegmentor`.
     """
 
-    def __init__(self, meta_decoder: dict, mid_indices: Sequence[int] = (3, 2), **options: Any):
+    def __init__(
+        self,
+        meta_decoder: dict,
+        mid_indices: Sequence[int] = (3, 2),
+        prior: dict | None = None,
+        align_corners: bool = True,
+        **options: Any,
+    ):
         super().__init__(**options)
         self.meta_decoder = MODELS.build(meta_decoder)
+        self.prior = MODELS.build(prior or dict(type="mmfewshot_ext.BestMatchPrior"))
         self.mid_indices = mid_indices
+        self.align_corners = align_corners
         self.to(memory_format=torch.channels_last)
 
     def _mid(self, maps: FeatureMaps) -> Tensor:
         size = maps[self.mid_indices[0]].shape[2:]
-        return torch.cat([resize(maps[index], size) for index in self.mid_indices], dim=1)
+        levels = [resize(maps[index], size, self.align_corners) for index in self.mid_indices]
+        return torch.cat(levels, dim=1)
 
     def shots_from(self, maps: FeatureMaps, masks: Tensor) -> list[Encoded]:
-        """A shot has its ``prototype``, the ``area`` of its mask and the ``cells`` inside it.
+        """A shot has its ``prototype``, the ``area`` of its mask, and its prior's tensors.
 
         In training it keeps its ``features`` too, for losses on other prototypes.
         """
         features = self.meta_decoder.reduce_support(self._mid(maps))
-        weights = resize(masks, features.shape[2:])
+        weights = resize(masks, features.shape[2:], self.align_corners)
         batch = {"prototype": masked_average(features, weights), "area": weights.sum((1, 2, 3))}
         if self.training:
             batch["features"] = features.expand(len(masks), -1, -1, -1)
-        compact = not (self.training and features.is_cuda)
-        return [
-            dict(shot, cells=support_cells(top, mask, compact))
-            for shot, (top, mask) in zip(unbind(batch), maps.masked_last(masks), strict=True)
-        ]
+        for_prior = self.prior.shots_from(maps, masks)
+        return [own | more for own, more in zip(unbind(batch), for_prior, strict=True)]
 
     def shows_class(self, shot: Encoded) -> bool:
         return bool(shot["area"] > 0)
 
     def merge_shots(self, shots: Sequence[Encoded]) -> Encoded:
-        """The shots side by side. ``owners`` gives the shot of each of the ``cells``."""
+        """The shots side by side, and what the prior makes of them."""
         shots = self.useful_shots(shots)
-        cells = [shot["cells"] for shot in shots]
-        support = stack([{k: v for k, v in shot.items() if k != "cells"} for shot in shots])
-        support["cells"] = torch.cat(cells)
-        support["owners"] = torch.cat(
-            [part.new_full(part.shape[:1], k, dtype=torch.long) for k, part in enumerate(cells)]
-        )
-        return support
+        support = stack([{key: shot[key] for key in OWN_KEYS if key in shot} for shot in shots])
+        return support | self.prior.merge_shots(shots)
 
     def query_from(self, maps: FeatureMaps) -> Encoded:
         features = self.meta_decoder.reduce_query(self._mid(maps))
-        return {"features": features, "cells": unit_cells(maps[-1])}
+        return {"features": features, **self.prior.query_from(maps)}
 
     def compare(self, supports: Sequence[Encoded], query: Encoded) -> dict[str, Tensor]:
         """Also gives the ``prior``. Shots weigh the same, unless the query has ``shot_weights``."""
@@ -80,12 +86,8 @@ class MetaLearner(FrozenBackboneSegmentor):
         weights = query.get("shot_weights")
         if weights is None:
             weights = torch.zeros_like(prototypes[..., 0]).softmax(1)
-        priors = [
-            prior_masks(cells, support["cells"], support["owners"], prototypes.shape[1])
-            for cells, support in zip(query["cells"], supports, strict=True)
-        ]
-        prior = (torch.stack(priors) * weights[..., None, None]).sum(1, keepdim=True)
-        prior = resize(prior, features.shape[2:])
+        prior = self.prior(supports, query, weights)
+        prior = resize(prior, features.shape[2:], self.align_corners)
         decoded = self.meta_decoder(features, prototypes, weights, prior)
         outputs = decoded if isinstance(decoded, dict) else {"logits": decoded}
         confidence = peak_probability(outputs["logits"])
