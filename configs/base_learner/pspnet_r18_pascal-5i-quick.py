@@ -14,3 +14,4 @@ val_cfg = val_dataloader = val_evaluator = None
 
 train_cfg = dict(max_epochs=None, max_iters=300)
 optim_wrapper = dict(optimizer=dict(_delete_=True, type="AdamW", lr=2e-3, weight_decay=0.05))
+param_scheduler = dict(type="PolyLR")

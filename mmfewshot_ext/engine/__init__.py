@@ -1,6 +1,6 @@
 """The runner, its loops and its hooks. Importing this package registers them."""
 
-from . import gradient_hook, hooks, image_loops, loss_hook, muon, optim, test_loop, train_loop
+from . import gradient_hook, hooks, image_loops, loss_hook, muon, optim, schedulers, test_loop, train_loop
 from .runner import FewShotRunner
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "loss_hook",
     "muon",
     "optim",
+    "schedulers",
     "test_loop",
     "train_loop",
 ]
