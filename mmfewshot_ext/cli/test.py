@@ -15,6 +15,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--show", action="store_true", help="show pictures of episodes")
     parser.add_argument("--show-dir", metavar="DIR", help="write pictures of episodes")
     parser.add_argument("--wait-time", type=float, default=2, help="seconds to show each")
+    parser.add_argument(
+        "--beside",
+        nargs=2,
+        metavar=("CONFIG", "CHECKPOINT"),
+        help="add a second segmentor's masks to the pictures; --cfg-options do not change it",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -24,6 +30,8 @@ def run(args: argparse.Namespace) -> None:
     from mmfewshot_ext.io.files import check_replaceable, check_writable, write_json
     from mmfewshot_ext.io.inputs import check_outputs
 
+    if args.beside and not (args.show or args.show_dir):
+        raise FewShotError("--beside only adds to the pictures: give --show-dir DIR or --show too")
     cfg = run_config(args)
     inputs = [args.checkpoint, cfg.filename, cfg.get("episode_file")]
     if args.checkpoint and Path(args.checkpoint).is_dir():
@@ -41,6 +49,8 @@ def run(args: argparse.Namespace) -> None:
         cfg.test_cfg.fp16 = True
     if args.show or args.show_dir:
         pictures = dict(out_dir=args.show_dir, show=args.show, wait_time=args.wait_time)
+        if args.beside:
+            pictures["beside"] = args.beside
         hook = cfg.default_hooks.get("visualization") or {}
         if "EpisodeVisualizationHook" not in str(hook.get("type")):
             hook = dict(type="mmfewshot_ext.EpisodeVisualizationHook")

@@ -5,16 +5,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from mmengine import hooks
 from mmengine.dist import is_main_process
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from mmfewshot_ext.registry import HOOKS
-from mmfewshot_ext.structures import with_samples
+from mmfewshot_ext.structures import LoadedEpisode, with_samples
 from mmfewshot_ext.visualization import episodes as pictures
 from mmfewshot_ext.visualization.drawing import write_picture
 
 from .parallel import share_statistics
+from .second_segmentor import SecondSegmentor
 from .test_loop import EpisodeTestLoop
 
 
@@ -56,6 +58,8 @@ class EpisodeVisualizationHook(hooks.Hook):
         draw: Give a test's pictures to the visualizer's backends. mmseg's ``test.py`` sets this.
         enable: Draw at all. mmpretrain's ``test.py`` sets this and the next.
         interval: In a test, draw only every so many episodes.
+        beside: The config and the checkpoint of a second segmentor. A test's pictures then show
+            the masks of both, and no details.
     """
 
     def __init__(
@@ -69,6 +73,7 @@ class EpisodeVisualizationHook(hooks.Hook):
         draw: bool = False,
         enable: bool = True,
         interval: int = 1,
+        beside: Sequence[str] | None = None,
     ):
         self.val_count = val_count * enable
         self.test_count = test_count * enable if out_dir or show or draw else 0
@@ -78,6 +83,16 @@ class EpisodeVisualizationHook(hooks.Hook):
         self.details = details
         self.draw = draw
         self.interval = interval
+        self.beside = beside
+        self._second: SecondSegmentor | None = None
+
+    def before_test(self, runner: Any) -> None:
+        if self.beside:
+            config, checkpoint = self.beside
+            self._second = SecondSegmentor(config, checkpoint, runner.test_loop)
+
+    def after_test(self, runner: Any) -> None:
+        self._second = None
 
     def after_val_iter(
         self, runner: Any, batch_idx: int, data_batch: Any, outputs: Sequence
@@ -110,12 +125,20 @@ class EpisodeVisualizationHook(hooks.Hook):
     ) -> Iterator[tuple[int, Any]]:
         """The number of each episode or image of a step, and a function that draws it."""
         if isinstance(loop, EpisodeTestLoop):
-            names = loop.dataset.class_names
             for loaded, own in with_samples(batch, samples):
-                draw = partial(pictures.draw_episode, loaded, own, names, loop.model, self.details)
-                yield loaded.number, draw
+                yield loaded.number, partial(self._draw_episode, loop, loaded, own)
             return
         first, runner = batch_idx * loop.dataloader.batch_size, loop.runner
         for place, (image, sample) in enumerate(zip(batch["inputs"], samples, strict=True), first):
             number = place * runner.world_size + runner.rank
             yield number, partial(pictures.draw_prediction, image, sample)
+
+    def _draw_episode(self, loop: Any, loaded: LoadedEpisode, samples: Sequence) -> np.ndarray:
+        names = loop.dataset.class_names
+        if self._second is None:
+            return pictures.draw_episode(loaded, samples, names, loop.model, self.details)
+        predictions = [
+            (self._second.name, self._second.predict(loaded.episode)),
+            (Path(loop.runner.cfg.filename or "prediction").stem, samples[0]),
+        ]
+        return pictures.draw_comparison(loaded, predictions, names)

@@ -39,24 +39,45 @@ def draw_segmentation(
     loaded: LoadedEpisode, sample: SegDataSample, names: Mapping[int, str], details: bool
 ) -> np.ndarray:
     """Supports, query, truth and prediction; with ``details`` the prior, base map and psi too."""
-    name = names[loaded.episode.queries[0].class_id]
     query, outputs = loaded.queries[0], sample.get("outputs", {}).get(1, {})
     image = _unpadded(query)
-    row = [
-        (f"support: {name}", overlay(_unpadded(shot), _unpadded(shot, "gt_seg_map")))
-        for shot in loaded.supports
-    ]
+    row = _task_tiles(loaded, names)
     psi = f" (psi {float(outputs['psi']):.3f})" if details and "psi" in outputs else ""
-    row += [
-        ("query", image),
-        ("truth", overlay(image, query["truth"])),
-        (f"prediction{psi}", overlay(image, sample.pred_sem_seg.data[0].cpu().numpy())),
-    ]
+    row.append((f"prediction{psi}", _predicted_mask(image, sample)))
     for key in ("prior", "base_map"):
         if details and key in outputs:
             values = restore(outputs[key], query).cpu().numpy()
             row.append((key.replace("_", " "), heatmap(image, values)))
     return sheet([row])
+
+
+def draw_comparison(
+    loaded: LoadedEpisode,
+    predictions: Sequence[tuple[str, SegDataSample]],
+    names: Mapping[int, str],
+) -> np.ndarray:
+    """Supports, query and truth, then each model's prediction under the model's name."""
+    image = _unpadded(loaded.queries[0])
+    row = _task_tiles(loaded, names)
+    for model_name, sample in predictions:
+        row.append((model_name, _predicted_mask(image, sample)))
+    return sheet([row])
+
+
+def _task_tiles(loaded: LoadedEpisode, names: Mapping[int, str]) -> list[tuple[str, np.ndarray]]:
+    """The supports, the query and the truth of a segmentation episode, with their captions."""
+    name = names[loaded.episode.queries[0].class_id]
+    query = loaded.queries[0]
+    image = _unpadded(query)
+    supports = [
+        (f"support: {name}", overlay(_unpadded(shot), _unpadded(shot, "gt_seg_map")))
+        for shot in loaded.supports
+    ]
+    return [*supports, ("query", image), ("truth", overlay(image, query["truth"]))]
+
+
+def _predicted_mask(image: np.ndarray, sample: SegDataSample) -> np.ndarray:
+    return overlay(image, sample.pred_sem_seg.data[0].cpu().numpy())
 
 
 def draw_classification(

@@ -1,4 +1,4 @@
-"""The ensemble of BAM's two learners, with DBAM's semantic enhancement module (SEM).
+"""The ensemble of BAM's two learners, and DBAM's self-attention-based ensemble module (SEM).
 
 psi measures how unlike two scenes look, from Gram matrices of low-level features. It weighs
 the shots and adjusts the meta learner, whose background then takes in the base classes.

@@ -1,4 +1,4 @@
-"""The self-attention of DBAM's semantic enhancement module (Eq. 14-17)."""
+"""The attention in SEM, DBAM's self-attention-based ensemble module (Eq. 14-17)."""
 
 import torch
 import torch.nn.functional as F

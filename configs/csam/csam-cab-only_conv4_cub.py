@@ -1,0 +1,4 @@
+_base_ = "csam_conv4_cub.py"
+
+_attention = dict(spatial_attention=False)
+model = dict(backbone=dict(attention=_attention), head=dict(attention=_attention))
