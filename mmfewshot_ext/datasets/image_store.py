@@ -37,7 +37,7 @@ class ImageStore:
         slot = self.slots.get(image)
         if slot is not None and self.shapes[slot].all():
             shape = self.shapes[slot]
-            return self.pixels[slot, : shape.prod()].reshape(shape).copy()
+            return self.pixels[slot, : shape.prod()].reshape(shape.tolist()).copy()
         pixels = self.decode(image)
         if slot is not None and pixels.size <= self.pixels.shape[1]:
             # Two workers may both get here, and write the same bytes.

@@ -70,7 +70,7 @@ class EpisodeSampler:
         others = rng.choice(len(images) - (place is not None), self.num_shots, replace=False)
         if place is not None:
             others += others >= place
-        supports = tuple(Item(class_id, images[other]) for other in others)
+        supports = tuple(Item(class_id, images[other]) for other in others.tolist())
         return Episode(supports, (Item(class_id, query),), seed)
 
     def by_classes(self, seed: int, index: int, num_ways: int, num_queries: int) -> Episode:

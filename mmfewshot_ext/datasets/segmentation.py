@@ -213,7 +213,7 @@ class SegEpisodeDataset(EpisodeDataset):
         rng = generator(CONTROL, episode.seed, number)
         class_id = int(rng.choice(absent or others))
         places = rng.permutation(len(members[class_id]))[: len(episode.supports)]
-        return tuple(Item(class_id, members[class_id][place]) for place in places)
+        return tuple(Item(class_id, members[class_id][place]) for place in places.tolist())
 
     @functools.cached_property
     def _base_members(self) -> dict[int, list[str]]:
