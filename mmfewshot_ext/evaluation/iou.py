@@ -121,7 +121,8 @@ class BaselineIoU(EpisodeIoU):
             control = as_array(sample["control"].pred_sem_seg.to_dict())
             record["wrong_support"] = overlap(control > 0, truth)
         if "prior" in outputs:
-            prior = restore(outputs["prior"], query).cpu().numpy()
+            align_corners = sample["predictions"][0]["align_corners"]
+            prior = restore(outputs["prior"], query, align_corners).cpu().numpy()
             record["prior"] = [overlap(prior > threshold, truth) for threshold in self.thresholds]
         return record
 

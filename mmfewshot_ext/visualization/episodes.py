@@ -46,7 +46,7 @@ def draw_segmentation(
     row.append((f"prediction{psi}", _predicted_mask(image, sample)))
     for key in ("prior", "base_map"):
         if details and key in outputs:
-            values = restore(outputs[key], query).cpu().numpy()
+            values = restore(outputs[key], query, sample.align_corners).cpu().numpy()
             row.append((key.replace("_", " "), heatmap(image, values)))
     return sheet([row])
 

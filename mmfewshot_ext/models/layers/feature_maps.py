@@ -25,6 +25,7 @@ class FeatureMaps(Sequence[Tensor]):
     """
 
     def __init__(self, backbone: Any, images: Tensor):
+        self.backbone = backbone
         self.images = images
         fast = fast_copy(backbone, fold=True) if getattr(backbone, "foldable", False) else backbone
         # Many of mmpretrain's backbones have a list of that name, which is something else.

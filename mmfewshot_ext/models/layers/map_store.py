@@ -55,12 +55,14 @@ class MapStore:
         if images.requires_grad or arguments or options:
             return self._forward(images, *arguments, **options)
         rows = map(self._maps_of, images.split(1), _content_keys(images))
-        return tuple(torch.cat(level).to(images.dtype) for level in zip(*rows, strict=True))
+        levels = zip(*rows, strict=True)
+        return tuple(torch.cat(level).to(images.dtype).movedim(-1, 1) for level in levels)
 
     def _maps_of(self, image: Tensor, key: tuple) -> list[Tensor]:
+        """Each is 1 x h x w x C, the layout in which the heads are fastest."""
         if key in self._maps:
             return self._maps[key]
-        maps = [each.to(torch.float16, copy=True) for each in self._forward(image)]
+        maps = [each.movedim(1, -1).half().contiguous() for each in self._forward(image)]
         size = sum(each.nbytes for each in maps)
         if self.used_bytes + size <= self.max_bytes:
             self._maps[key] = maps

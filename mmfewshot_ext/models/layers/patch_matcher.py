@@ -71,7 +71,7 @@ class PatchMatcher:
         positions = maps.new_zeros(1, maps.shape[1])
         if self.position_rank:
             positions = backbone.position_basis(self.position_rank)
-        features = _without(maps.flatten(2).mT, positions).expand(len(masks), -1, -1)
+        features = without_positions(maps.flatten(2).mT, positions).expand(len(masks), -1, -1)
         shots, (height, width) = [], maps.shape[2:]
         for patches, mask in zip(features, masks, strict=True):
             shot = {"positions": positions}
@@ -87,8 +87,11 @@ class PatchMatcher:
             shots.append(shot)
         return shots
 
-    def merge_shots(self, shots: Sequence[Encoded]) -> Encoded:
-        """Fit the regression with both sides weighing the same, and pool the exemplars."""
+    def merge_shots(self, shots: Sequence[Encoded], allow_empty: bool = False) -> Encoded:
+        """Fit the regression with both sides weighing the same, and pool the exemplars.
+
+        With ``allow_empty``, masks without a pixel of the class give a support that finds nothing.
+        """
         # Clustering depends on the order of its points, so give the shots one of their own.
         shots = sorted(shots, key=lambda shot: [shot[f"{side}_sum"].tolist() for side in SIDES])
         support, totals = {"positions": shots[0]["positions"]}, {}
@@ -96,10 +99,10 @@ class PatchMatcher:
             points = torch.cat([shot[side] for shot in shots])
             weights = torch.cat([shot[f"{side}_weights"] for shot in shots])
             total = weights.sum()
-            if side == "foreground" and total == 0:
+            if side == "foreground" and not allow_empty and total == 0:
                 raise FewShotError("No support mask has a pixel of the class")
             # Where masks leave no background, the origin stands in for it.
-            totals[side] = total if side == "foreground" else total.clamp(min=1)
+            totals[side] = total.clamp(min=1e-12 if side == "foreground" else 1)
             count = self.max_exemplars * EXEMPLAR_FACTOR[side]
             support[side], weights = summarise(points, weights, count)
             support[f"{side}_weights"] = weights / totals[side]
@@ -139,7 +142,7 @@ class PatchMatcher:
 
     def score(self, support: Encoded, query: Encoded) -> tuple[Tensor, Tensor]:
         """Each patch's score, Q x P x 1, and each query's confidence that the class is there."""
-        features = _without(query["features"], support["positions"])
+        features = without_positions(query["features"], support["positions"])
         vote, chosen = self._votes(support, features)
         scores = dot(features, support["slope"][None]) + support["intercept"]  # Q x P x 1
         scores = scores + vote * (self.vote_weight + self.mutual_weight * chosen)
@@ -184,6 +187,6 @@ class PatchMatcher:
         return vote, chosen
 
 
-def _without(features: Tensor, basis: Tensor) -> Tensor:
+def without_positions(features: Tensor, basis: Tensor) -> Tensor:
     """... x C features less their part along the orthonormal rows of ``basis``, at length 1."""
     return F.normalize(features - dot(dot(features, basis), basis.T), dim=-1)

@@ -44,8 +44,9 @@ def pfom_prototypes(
     )
     channels = torch.cat([support["base_channel"] for support in supports])
     in_queries = base_prototypes(query["features"], outputs["base_logits"], channels)
+    predicted = resize(outputs["logits"], query["features"].shape[2:]).argmax(1, keepdim=True)
     return (
-        masked_average(query["features"], outputs["logits"].argmax(1, keepdim=True)),
+        masked_average(query["features"], predicted),
         (positives * weights).sum(1),
         torch.cat([in_queries, (in_supports * weights).sum(1)]),
     )

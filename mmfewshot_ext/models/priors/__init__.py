@@ -2,5 +2,6 @@
 
 from .base import Prior
 from .best_match import BestMatchPrior
+from .matching import MatchingPrior
 
-__all__ = ["BestMatchPrior", "Prior"]
+__all__ = ["BestMatchPrior", "MatchingPrior", "Prior"]

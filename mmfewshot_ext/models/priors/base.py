@@ -36,3 +36,7 @@ class Prior(nn.Module, ABC):
             Q x C x h x w. The first channel is the guess, from 0 to 1. Any others are further
             evidence for the decoder, whose ``prior_channels`` must be C.
         """
+
+    def enlarge(self, logits: Tensor, query: Encoded) -> Tensor:
+        """The decoder's Q x 2 x h x w logits on a finer grid, if this prior knows a good way."""
+        return logits

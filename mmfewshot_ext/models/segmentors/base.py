@@ -103,6 +103,7 @@ class FewShotSegmentor(FewShotModel):
         sample.pred_sem_seg = PixelData(data=labels[None])
         sample.confidences = confidences
         if details:
+            sample.set_metainfo({"align_corners": self.align_corners})
             sample.seg_logits = PixelData(data=torch.stack([margins[0] * 0, *margins]))
             sample.outputs = {
                 label: {key: value[0] for key, value in each.items()}

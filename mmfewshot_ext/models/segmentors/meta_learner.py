@@ -90,5 +90,6 @@ class MetaLearner(FrozenBackboneSegmentor):
         prior = resize(prior, features.shape[2:], self.align_corners)
         decoded = self.meta_decoder(features, prototypes, weights, prior)
         outputs = decoded if isinstance(decoded, dict) else {"logits": decoded}
+        outputs["logits"] = self.prior.enlarge(outputs["logits"], query)
         confidence = peak_probability(outputs["logits"])
         return dict(outputs, prior=prior[:, 0], shot_weights=weights, confidence=confidence)
