@@ -118,6 +118,28 @@ def write_config(folder, base, *lines, name="config.py"):
     return path
 
 
+def write_tiny_dinov2_dbam(folder):
+    """The recipe of the shipped DBAM, on small shapes and two blocks with random weights."""
+    view = "dataset=dict(pipeline=[dict(type='RandomWarp', size=70, fit=True)])"
+    files = {
+        "tiny_base.py": [
+            "_base_ = 'mmfewshot_ext::base_learner/pspnet_dinov2-s_pascal-5i.py'",
+            "model = dict(backbone=dict(pretrained=False))",
+        ],
+        "tiny_dinov2.py": [
+            "_base_ = 'mmfewshot_ext::dbam/dbam_dinov2-s_pascal-5i.py'",
+            "base_config, min_pixels, num_episodes = 'tiny_base.py', 100, 3",
+            "reader = dict(type='ShapeScenes', num_images=30)",
+            "model = dict(backbone=dict(img_size=70, depth=2, out_indices=(0, 1)))",
+            "test_dataloader = dict(dataset=dict(pipeline=[dict(type='Stretch', size=70)]))",
+        ],
+    }
+    for name, lines in files.items():
+        loader = f"train_dataloader = dict(num_workers=0, {view})"
+        Path(folder, name).write_text("\n".join([*lines, loader, ""]))
+    return Path(folder, "tiny_dinov2.py")
+
+
 def logged(work_dir, key):
     """The values of one logged quantity, by step, over all the runs in a folder."""
     files = sorted(Path(work_dir).glob("*/vis_data/scalars.json"))

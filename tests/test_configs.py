@@ -50,6 +50,21 @@ def small_batch(cfg, model):
     return dict(batch, query_labels=labels, class_indices=classes)
 
 
+def assert_only_the_right_parts_changed(cfg, model, before):
+    frozen = {"backbone"} if cfg.model.backbone.get("frozen") else set()
+    if isinstance(model, FewShotSegmentor):
+        frozen = {"backbone", "base_learner"}
+    after = model.state_dict()
+    changed = {key for key in before if not torch.equal(before[key], after[key])}
+    assert {key.partition(".")[0] for key in changed}.isdisjoint(frozen)
+    weights = dict(model.named_parameters())
+    trained = {name for name in weights if name.partition(".")[0] not in frozen}
+    assert trained == {name for name in weights if weights[name].requires_grad}
+    # Behind a layer that starts at zero, a weight's first gradient is zero too.
+    assert {name for name in trained if weights[name].grad.abs().max() > 1e-3} <= changed
+    assert changed & trained
+
+
 @pytest.mark.parametrize("name", WITHOUT_DATA)
 def test_a_config_with_no_dataset_serves_inference(name):
     options = {"model.backbone.pretrained": False, "model.backbone.depth": 1}
@@ -72,8 +87,10 @@ def test_builds_trains_and_predicts(name):
             Pipeline(cfg.train_dataloader.dataset.pipeline, "mmseg")
             optimizer = build_optim_wrapper(model, cfg.optim_wrapper)
             optimizer.zero_grad = lambda: None  # so that the gradients can be read
+            before = {key: value.clone() for key, value in model.state_dict().items()}
             assert model.train().train_step(batch, optimizer)["loss"].isfinite()
             assert all(p.grad.isfinite().all() for p in model.parameters() if p.requires_grad)
+            assert_only_the_right_parts_changed(cfg, model, before)
     with torch.no_grad():
         predictions = model.eval().test_step(batch)
     if hasattr(model, "decode_head"):

@@ -6,7 +6,16 @@ import sys
 import numpy as np
 import pytest
 import torch
-from support import DATA, assert_same_weights, command, last_error, logged, score, train
+from support import (
+    DATA,
+    assert_same_weights,
+    command,
+    last_error,
+    logged,
+    score,
+    train,
+    write_tiny_dinov2_dbam,
+)
 
 from mmfewshot_ext.apis import FewShotClsInferencer, FewShotSegInferencer
 from mmfewshot_ext.datasets.readers import ShapeIcons, ShapeScenes
@@ -53,6 +62,15 @@ def test_training_resuming_and_testing(config, amp, tmp_path):
     assert_same_weights(unbroken, resumed, **({} if pretend else dict(rtol=0, atol=0.02)))
     results = score(config, resumed, tmp_path, *flags, **options)
     assert 0 <= results.get("mIoU", results.get("accuracy")) <= 100
+
+
+@pytest.mark.parametrize("amp", [False, True])
+def test_dbam_on_dinov2_trains_on_kept_maps(amp, tmp_path):
+    config, flags = write_tiny_dinov2_dbam(tmp_path), ["--amp"] * amp
+    first = train(config, tmp_path / "first", "--stage-1", *flags, steps=2)
+    second = train(config, tmp_path / "second", *flags, steps=2, base_checkpoint=first)
+    assert read_checkpoint(second).state_dict["prior.whitening.scatter"].trace() > 0
+    assert 0 <= score(config, second, tmp_path, *flags)["mIoU"] <= 100
 
 
 def test_scores_equal_the_cpu_s(tmp_path):

@@ -11,7 +11,7 @@ from support import ROOT
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="the real GPU runs these tests")
-@pytest.mark.skipif(not torch.__version__.startswith("2.14."), reason="the device needs torch 2.14")
+@pytest.mark.skipif(torch.__version__ < "2.14", reason="the device needs torch 2.14 or later")
 def test_the_cuda_path():
     path = os.pathsep.join([str(ROOT / "tests/pretend_gpu"), os.environ.get("PYTHONPATH", "")])
     env = {key: value for key, value in os.environ.items() if not key.startswith("PYTEST_")}

@@ -4,6 +4,7 @@ PyTorch is imported only after the arguments are parsed, so that ``--help`` answ
 """
 
 import argparse
+import atexit
 import gc
 import importlib
 import sys
@@ -55,8 +56,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _import_engine() -> None:
     """Import PyTorch and OpenMMLab, and exempt what they create from garbage collection.
 
-    Those objects live as long as the process. Searching them for cycles, while they are imported,
-    during the work and once more at exit, would take over a second.
+    Those objects live as long as the process. Searching them for cycles, while they are imported
+    and during the work, would take about a second.
     """
     if "mmfewshot_ext.engine" in sys.modules or not gc.isenabled():
         return
@@ -64,6 +65,7 @@ def _import_engine() -> None:
     try:
         importlib.import_module("mmfewshot_ext.engine")
         gc.freeze()
+        atexit.register(gc.unfreeze)  # or else Triton prints a list of its objects as leaks
     finally:
         gc.enable()
 

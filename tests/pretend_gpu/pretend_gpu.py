@@ -4,7 +4,7 @@
 
 As a real device does, it raises when tensors of two devices meet. It also records each place
 where the host would have to wait for the device. It cannot run several processes or tell a
-time, and it relies on private parts of torch 2.14.
+time, and it relies on private parts of torch, as versions 2.14 to 2.16 have them.
 """
 
 import collections
