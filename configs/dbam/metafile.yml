@@ -4,6 +4,10 @@ Collections:
   Paper:
     Title: Distilling base-and-meta network with contrastive learning for few-shot semantic segmentation
 Models:
+- Name: dbam_dinov2-s_pascal-5i
+  In Collection: DBAM
+  Config: configs/dbam/dbam_dinov2-s_pascal-5i.py
+  Weights: configs/dbam/dbam_dinov2-s_pascal-5i_fold{fold}.pth
 - Name: dbam_r18_pascal-5i-quick
   In Collection: DBAM
   Config: configs/dbam/dbam_r18_pascal-5i-quick.py
