@@ -5,7 +5,7 @@ import inspect
 import textwrap
 from pathlib import Path
 
-from mmfewshot_ext import apis, cli, errors, evaluation, models
+from mmfewshot_ext import apis, cli, errors, evaluation, models, structures
 from mmfewshot_ext.apis.inferencer import FewShotInferencer
 from mmfewshot_ext.apis.seg_results import Segmentation
 from mmfewshot_ext.datasets import readers
@@ -24,8 +24,10 @@ SECTIONS = {
             models.segmentors.FewShotSegmentor,
             models.segmentors.FrozenBackboneSegmentor,
             models.classifiers.FewShotClassifier,
+            models.priors.Prior,
         ],
     ),
+    "Writing a loss": ("mmfewshot_ext.structures", [structures.TrainingStep]),
     "Writing a reader": ("mmfewshot_ext.datasets.readers", [readers.ClsReader, readers.SegReader]),
     "Writing a metric": ("mmfewshot_ext.evaluation", [evaluation.EpisodeMetric]),
 }
