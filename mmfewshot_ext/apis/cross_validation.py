@@ -24,7 +24,7 @@ from mmfewshot_ext.engine.checked_config import checked_config
 from mmfewshot_ext.engine.checkpoint import latest_checkpoint, read_checkpoint
 from mmfewshot_ext.engine.key_checks import RUNNER_KEYS, STAGES
 from mmfewshot_ext.engine.settings import build_reader, is_kind, is_stage_1
-from mmfewshot_ext.engine.stage_1 import load_stage_1, shared_parts
+from mmfewshot_ext.engine.stage_1 import FROZEN, load_stage_1, shared_parts
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.io.files import PathLike, reading
 from mmfewshot_ext.io.support import digest
@@ -166,6 +166,8 @@ class CrossValidation:
         shared += [f"model.{key}" for key in (*shared_parts(cfg), "data_preprocessor")]
         prefixes = tuple(f"{key}." for key in shared)
         options = {key: value for key, value in options.items() if f"{key}.".startswith(prefixes)}
+        if not options.get(FROZEN):
+            options.pop(FROZEN, None)  # tuning is for stage 2
         options.update(self.base_options)
         return self._train(
             cfg.filename, load_stage_1(cfg.filename, options), options, ["--stage-1"]

@@ -58,16 +58,25 @@ def _modules_of_types(config: Any) -> Iterator[str]:
     if isinstance(config, Mapping):
         kind = config.get("type")
         if isinstance(kind, str):
-            yield kind.rpartition(".")[0]
-            for registry in vars(ours).values():
-                if isinstance(registry, Registry) and kind in registry.module_dict:
-                    yield registry.module_dict[kind].__module__
+            prefix, _, name = kind.rpartition(".")
+            yield prefix
+            for registry in _all_registries():
+                if name in registry.module_dict:
+                    yield registry.module_dict[name].__module__
         elif callable(kind):
             yield kind.__module__
         config = list(config.values())
     if isinstance(config, list | tuple):
         for item in config:
             yield from _modules_of_types(item)
+
+
+def _all_registries() -> Iterator[Registry]:
+    """mmengine's, ours, and those of the other toolboxes, where users register classes too."""
+    for registry in vars(ours).values():
+        if isinstance(registry, Registry):
+            yield registry.root
+            yield from registry.root.children.values()
 
 
 def _find(name: str) -> ModuleSpec | None:

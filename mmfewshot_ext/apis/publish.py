@@ -59,7 +59,7 @@ def publish(
             try:
                 pretrained = _unchanged_weights(network, origin)
             except FewShotError as reason:
-                notes.append(f"The {part} is in the file. {reason}")
+                notes.append(f"The {part} stays in the file, because {reason}")
                 continue
             for key in pretrained:
                 del state[f"{part}.{key}"]
@@ -91,12 +91,12 @@ def _read_published(path: Path) -> None:
 def _unchanged_weights(network: TimmNetwork, origin: str | None) -> dict[str, Tensor]:
     """The weights that anyone can fetch, if the network still has them. Else raises the reason."""
     if not origin:
-        raise FewShotError("Its record names no pretrained weights")
+        raise FewShotError("it did not start from pretrained weights")
     if not origin.startswith(HUB_PREFIX):
         network.pretrained = True  # a local file need not be a copy of the public one
     pretrained = network.fetch_weights()
     if not left_out.is_unchanged(network.state_dict(), pretrained):
-        raise FewShotError(f"Its weights differ from those of {network.origin}")
+        raise FewShotError(f"its weights differ from those of {network.origin}")
     return pretrained
 
 

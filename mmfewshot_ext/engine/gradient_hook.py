@@ -65,7 +65,8 @@ class GradientCheckHook(Hook):
         if missed:
             raise FewShotError(
                 f"These weights got no gradient, so they would never train: {', '.join(missed)}. "
-                "Use them in a loss, freeze them, or set find_unused_parameters=True"
+                "Use them in a loss, or freeze them. If only some steps use them, set "
+                "find_unused_parameters=True"
             )
 
 

@@ -93,6 +93,12 @@ def check_keys(cfg: Config, in_file: Mapping[str, Any]) -> None:
     if "model.data_preprocessor" in nested:  # else the top-level one takes its place
         known.remove("data_preprocessor")
 
+    # mmseg's and mmpretrain's own configs have these keys for the --tta of their tools.
+    for key in ("tta_model", "tta_pipeline"):
+        if has_settings and values.get(key) and key in origins.written | origins.changed:
+            raise FewShotError(
+                f"{key} has no effect in {name}: few-shot tests have no test-time augmentation"
+            )
     for key in (key for key in values if key not in known):
         places = [path for path in nested if path.endswith(f".{key}")]
         places += [USUAL_PLACES[key]] if key in USUAL_PLACES else []
@@ -113,12 +119,6 @@ def check_keys(cfg: Config, in_file: Mapping[str, Any]) -> None:
     if has_settings:
         _check_values(cfg)
         _check_reach(cfg, origins, in_file)
-        # mmseg's and mmpretrain's own configs have these keys for the --tta of their tools.
-        for key in ("tta_model", "tta_pipeline"):
-            if values.get(key) and key in origins.written:
-                raise FewShotError(
-                    f"{key} has no effect in {name}: few-shot tests have no test-time augmentation"
-                )
     saves_best = nested.get("default_hooks.checkpoint.save_best")
     if (
         saves_best

@@ -1,6 +1,7 @@
 """Refusing entries of ``paramwise_cfg.custom_keys`` that would have no effect."""
 
 import difflib
+from typing import Any
 
 from mmengine.config import Config
 from torch import nn
@@ -17,7 +18,8 @@ def check_custom_keys(cfg: Config, model: nn.Module) -> None:
     parts = {part for name in weights for part in name.split(".")}
     custom_keys = (cfg.optim_wrapper.get("paramwise_cfg") or {}).get("custom_keys") or {}
     for key, entry in custom_keys.items():
-        if _is_turned_off(cfg, key.partition(".")[0]):
+        part = cfg.model.get(key.partition(".")[0], {})
+        if part is None:
             continue
         path = f"optim_wrapper.paramwise_cfg.custom_keys.{key}"
         matched = [weight for name, weight in weights.items() if key in name]
@@ -30,20 +32,27 @@ def check_custom_keys(cfg: Config, model: nn.Module) -> None:
                 f"{path} matches no weight. The parts that train are "
                 f"{', '.join(dict.fromkeys(trained))}"
             )
-        if entry.get("lr_mult") and not any(weight.requires_grad for weight in matched):
+        trains = any(weight.requires_grad for weight in matched)
+        if entry.get("lr_mult") == 0 and trains and _has_lowest_rate(cfg):
+            raise FewShotError(
+                f"{path} has lr_mult=0, but param_scheduler's eta_min would raise that rate: "
+                "set eta_min=0"
+            )
+        if entry.get("lr_mult") and not trains and not _is_frozen_on_purpose(part, model):
             raise FewShotError(
                 f"{path} matches only frozen weights. Remove it, or for the backbone set "
                 "model.backbone.frozen=False"
             )
 
 
-def _is_turned_off(cfg: Config, part: str) -> bool:
-    """Whether the config has removed or frozen a part of the model in so many words."""
-    if part not in cfg.model:
-        return False
-    config = cfg.model[part]
-    if config is None:
+def _has_lowest_rate(cfg: Config) -> bool:
+    schedulers = cfg.get("param_scheduler") or []
+    schedulers = [schedulers] if isinstance(schedulers, dict) else schedulers
+    return any(scheduler.get("eta_min") for scheduler in schedulers)
+
+
+def _is_frozen_on_purpose(part: Any, model: nn.Module) -> bool:
+    """False for a model that freezes parts by default, unless the part's config says so too."""
+    if not getattr(model, "freezes_backbone", False):
         return True
-    if not isinstance(config, dict):
-        return False
-    return bool(config.get("frozen")) or config.get("frozen_stages", -1) >= 0
+    return isinstance(part, dict) and bool(part.get("frozen"))

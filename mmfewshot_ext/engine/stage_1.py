@@ -30,6 +30,7 @@ from .settings import SETTINGS, is_kind, reader_config
 from .weights import check_options, load_state
 
 INITIALIZER = f"{SCOPE}.Stage1Weights"
+FROZEN = "model.backbone.frozen"  # as an option, this is for the stage that is being trained
 
 
 def shared_parts(cfg: Config) -> dict[str, str]:
@@ -49,6 +50,7 @@ def load_stage_1(config: PathLike, options: Mapping[str, Any]) -> Config:
         *(f"model.{key}" for key in model),
     )
     for_stage_2 = {key: value for key, value in options.items() if _is_under(key, shared)}
+    for_stage_2.pop(FROZEN, None)
     cfg = load_config(config, for_stage_2)
     check_keys(cfg, as_in_file(cfg))
     check_components(Config({"model": cfg.to_dict()["model"]}))
@@ -94,13 +96,14 @@ def _carried_over(part: Mapping[str, Any], old: Mapping[str, Any]) -> dict[str, 
     """Stage 2's config of a part, for use in stage 1.
 
     Stage 1's own options for training, such as ``pretrained``, stay if the part is still of the
-    same kind.
+    same kind. ``frozen=False`` is for stage 2 alone, as are the rates that go with it.
     """
     part = copy.deepcopy(dict(part))
     if isinstance(part["type"], str) and "." not in part["type"] and "_scope_" not in part:
         part["type"] = f"{SCOPE}.{part['type']}"  # stage 1's model is in mmseg's scope
-    if "frozen" not in constructor_parameters(component_class(part, MODELS)):
-        part.pop("frozen", None)  # which only stage 2's model reads
+    takes_frozen = "frozen" in constructor_parameters(component_class(part, MODELS))
+    if not (part.get("frozen") and takes_frozen):
+        part.pop("frozen", None)
     same_class = component_class(part, MODELS) is component_class(old, MODELS, "mmseg")
     if not (same_class or all(is_kind(each, MODELS, TimmNetwork) for each in (part, old))):
         return part

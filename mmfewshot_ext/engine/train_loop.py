@@ -22,6 +22,7 @@ from .parallel import LossShare, bare_model, share_statistics
 from .rate_keys import check_custom_keys
 
 VAL_STEPS = 10_000
+MAPS_GB = 8
 
 
 class StepBatches:
@@ -64,7 +65,7 @@ class FewShotTrainLoop(BaseLoop):
         val_by_epoch: Those three count epochs, and the default interval is 1. A config sets this
             with ``by_epoch=True``, or with the type ``EpochBasedTrainLoop``.
         maps_gb: If the dataset has ``num_views``, the memory in each process for a frozen
-            backbone's maps of them, on its device. It changes the speed, and no result.
+            backbone's maps of them, on its device; by default 8. It changes no result.
     """
 
     def __init__(
@@ -77,7 +78,7 @@ class FewShotTrainLoop(BaseLoop):
         val_begin: int = 1,
         dynamic_intervals: Sequence[tuple[int, int]] | None = None,
         val_by_epoch: bool = False,
-        maps_gb: float = 8.0,
+        maps_gb: float | None = None,
     ):
         cfg = resolved_config(runner)
         if not getattr(bare_model(runner), "needs_checkpoint", True):
@@ -106,7 +107,11 @@ class FewShotTrainLoop(BaseLoop):
         )
         self.iter = self.epoch = 0
         self.stop_training = False
-        self.maps_gb = maps_gb
+        if maps_gb is not None and not getattr(self.dataset, "num_views", None):
+            raise FewShotError(
+                "train_cfg.maps_gb has no effect without train_dataloader.dataset.num_views"
+            )
+        self.maps_gb = MAPS_GB if maps_gb is None else maps_gb
         self.store: MapStore | None = None
         self.share = self._share_batches(batch_size) if runner.world_size > 1 else None
 

@@ -5,6 +5,9 @@ from pathlib import Path
 
 from support import command, write_config
 
+from mmfewshot_ext.apis.own_source import named_modules
+from mmfewshot_ext.engine.catalog import load_config
+
 
 def test_a_changed_module_is_trained_again(launched, tmp_path, monkeypatch):
     def tools():
@@ -28,3 +31,13 @@ def test_a_changed_module_is_trained_again(launched, tmp_path, monkeypatch):
     constants.write_text("SCALE = 2\n")
     assert tools() == ["train", "test"]
     del sys.modules["study"]
+
+
+def test_a_class_in_another_toolbox_s_registry_is_followed(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "study_loss.py").write_text(
+        "from mmseg.registry import MODELS\n@MODELS.register_module()\nclass StudyLoss: ...\n"
+    )
+    loss = "model = dict(loss_decode=dict(type='mmseg.StudyLoss'))"
+    config = write_config(tmp_path, "dbam_shapes", "import study_loss", loss)
+    assert "study_loss" in named_modules(load_config(config))

@@ -1,11 +1,28 @@
 """A researcher's change takes effect, or stops the run: tuning, adapters, losses and rates."""
 
+import re
+
 import pytest
 import torch
-from support import ROOT, command, finish, last_error, logged, score, script, train, write_config
+from support import (
+    ROOT,
+    command,
+    finish,
+    last_error,
+    logged,
+    model_of,
+    score,
+    script,
+    train,
+    write_config,
+)
 from torch import nn
 
+from mmfewshot_ext.engine.catalog import load_config
 from mmfewshot_ext.engine.checkpoint import read_checkpoint
+from mmfewshot_ext.engine.rate_keys import check_custom_keys
+from mmfewshot_ext.engine.stage_1 import load_stage_1
+from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.models.backbones import TimmResNet
 from mmfewshot_ext.models.heads import MetaDecoder
 from mmfewshot_ext.models.segmentors import BaseAndMetaSegmentor
@@ -57,6 +74,18 @@ class IdleDecoder(MetaDecoder):
         return super().forward(*inputs) + 0 * self.silent
 
 
+@MODELS.register_module(force=True)
+class MeanPrior(nn.Module):
+    def forward(self, step):
+        return step.outputs["prior"].mean()
+
+
+@MODELS.register_module(force=True)
+class SilentResNet(TimmResNet):
+    def forward(self, images):
+        return tuple(0 * each for each in super().forward(images))
+
+
 def stage_2(stage_1, folder, config="dbam_shapes", **options):
     path = train(config, folder, steps=2, base_checkpoint=stage_1, **NO_DECAY, **options)
     return read_checkpoint(path).state_dict
@@ -76,6 +105,30 @@ def test_only_an_explicit_frozen_false_tunes_the_backbone(stage_1, tmp_path):
     head = read_checkpoint(stage_1).state_dict["decode_head.conv_seg.weight"]
     assert torch.equal(tuned["base_learner.conv_seg.weight"], head)
     assert score("dbam_shapes", tmp_path / "tuned", tmp_path, num_episodes=2)["mIoU"] >= 0
+
+
+def test_tuning_stage_2_leaves_stage_1_as_it_is(tmp_path):
+    config = tmp_path / "tuned.py"
+    base = "_base_ = 'mmfewshot_ext::dbam/dbam_dinov2-s_pascal-5i.py'"
+    config.write_text(f"{base}\nmodel = dict(backbone=dict(frozen=False))")
+    assert load_stage_1(config, {}).model == load_stage_1("dbam_dinov2-s_pascal-5i", {}).model
+    assert load_stage_1(config, {"model.backbone.frozen": False}).model.backbone.frozen is False
+
+
+def test_a_subclass_s_forward_gives_the_maps():
+    model = model_of("dbam_shapes", {"model.backbone.type": "SilentResNet"})
+    maps = model.maps(torch.randn(1, 3, 33, 33))
+    assert len(maps) == 5 and not any(each.any() for each in maps)
+
+
+def test_frozen_stages_does_not_hide_a_void_rate():
+    backbone = dict(_delete_=True, type="mmseg.ResNet", depth=18, frozen_stages=1)
+    keys = {"backbone.layer4": dict(lr_mult=0.1)}
+    options = {"model.backbone": backbone, "optim_wrapper.paramwise_cfg.custom_keys": keys}
+    with pytest.raises(FewShotError, match="only frozen weights"):
+        check_custom_keys(load_config("dbam_shapes", options), model_of("dbam_shapes", options))
+    options["model.backbone.frozen"] = False
+    check_custom_keys(load_config("dbam_shapes", options), model_of("dbam_shapes", options))
 
 
 def test_a_part_of_the_backbone_is_tuned(stage_1, tmp_path):
@@ -136,7 +189,14 @@ def test_a_list_of_losses_is_their_sum(stage_1, tmp_path):
 
 @pytest.mark.parametrize(
     ("method", "calls"),
-    [("maps", 2), ("shots_from", 1), ("query_from", 1), ("losses", 1), ("mask_loss", 2)],
+    [
+        ("maps", 2),
+        ("encode_shots", 1),
+        ("shots_from", 1),
+        ("query_from", 1),
+        ("losses", 1),
+        ("mask_loss", 2),
+    ],
 )
 def test_an_override_takes_effect_in_dbam(method, calls, stage_1, tmp_path):
     seen = []
@@ -172,6 +232,15 @@ def test_two_processes_name_the_weights_too(tmp_path):
     [
         ("rates(decode_head=dict(lr_mult=10))", "decode_head matches no weight. The parts"),
         ("rates(backbone=dict(lr_mult=0.1))", "backbone matches only frozen weights"),
+        ("train_cfg = dict(maps_gb=1)", "maps_gb has no effect without"),
+        (
+            "rates(ensemble=dict(lr_mult=0))\nparam_scheduler = dict(eta_min=1e-4)",
+            "eta_min would raise that rate",
+        ),
+        (
+            "model = dict(extra_losses=dict(loss_prior=dict(type='MeanPrior')))",
+            "loss_prior has no effect, since it depends on no weight that trains",
+        ),
         ("model = dict(backbone=dict(frozen='no'))", "frozen must be True or False"),
         ("model = dict(extra_losses=dict(mine=dict(type='PFOMLoss')))", "name it loss_mine"),
         (
@@ -181,8 +250,9 @@ def test_two_processes_name_the_weights_too(tmp_path):
     ],
 )
 def test_a_void_change_is_refused(line, message, stage_1, tmp_path, capsys):
-    if line.startswith("rates"):
-        line = f"optim_wrapper = dict(paramwise_cfg=dict(custom_keys=dict{line[5:]}))"
+    line = re.sub(
+        r"^rates(.*)", r"optim_wrapper = dict(paramwise_cfg=dict(custom_keys=dict\1))", line
+    )
     config = write_config(tmp_path, "dbam_shapes", line)
     assert command("train", config, "--work-dir", tmp_path, base_checkpoint=stage_1) == 1
     assert message in last_error(capsys)

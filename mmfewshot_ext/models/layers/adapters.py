@@ -1,5 +1,6 @@
 """Trainable modules that a config places behind layers of a backbone."""
 
+import difflib
 from typing import Any
 
 from torch import nn
@@ -25,10 +26,10 @@ class Adapter(nn.Module):
         super().__init__()
         layers = dict(backbone.named_modules())
         if not after or after not in layers:
-            outer = [name for name in layers if name and name.count(".") <= after.count(".")]
+            close = difflib.get_close_matches(after, list(filter(None, layers)), cutoff=0)
             raise FewShotError(
                 f"An adapter is to come after {after!r}, which is not a layer of the backbone. "
-                f"Its layers include {some_of(outer, 20)}"
+                f"The closest are {some_of(close)}"
             )
         self.module = MODELS.build(module)
         layers[after].register_forward_hook(self._adapt)

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from .coarse_map import coarse_map
 from .fast_copy import fast_copy
 from .frozen import is_fixed
-from .map_store import MapStore
 from .resize import resize
 from .winograd import WinogradConv2d
 
@@ -31,13 +30,12 @@ class FeatureMaps(Sequence[Tensor]):
         # Many of mmpretrain's backbones have a list of that name, which is something else.
         stages = fast.stages() if inspect.ismethod(getattr(fast, "stages", None)) else []
         self._last_stage = stages[-1] if stages else None
-        if isinstance(backbone.forward, MapStore):
-            self._maps = list(backbone(images))
-        elif stages:
+        if stages and _only_runs_its_stages(backbone):
             self._maps = [images := stage(images) for stage in stages[:-1]]
+            self._length = len(stages)
         else:
-            self._maps = list(fast(images))
-        self._length = len(stages) or len(self._maps)
+            self._maps = list(backbone(images))
+            self._length = len(self._maps)
 
     def __len__(self) -> int:
         return self._length
@@ -81,6 +79,14 @@ class FeatureMaps(Sequence[Tensor]):
             masked = own[None, :, rows, columns] * mask.to(x.dtype)
             results.append((last(masked.contiguous(memory_format=torch.channels_last))[0], mask))
         return results
+
+
+def _only_runs_its_stages(backbone: nn.Module) -> bool:
+    """False if a subclass, a hook or a ``MapStore`` has changed what calling the backbone does."""
+    if "forward" in vars(backbone) or backbone._forward_hooks or backbone._forward_pre_hooks:
+        return False
+    latest = next(cls for cls in type(backbone).__mro__ if {"forward", "stages"} & set(vars(cls)))
+    return "stages" in vars(latest)
 
 
 def _reach(stage: Any) -> int | None:

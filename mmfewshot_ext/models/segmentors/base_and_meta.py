@@ -32,7 +32,8 @@ from .frozen_backbone import (
     with_extra_losses,
 )
 
-OWN_KEYS = ("gram", "base_inside", "base_outside")  # what a shot has beyond the meta learner's
+# What a shot has beyond the meta learner's tensors
+OWN_KEYS = ("gram", "base_inside", "base_outside", "base_logits")
 
 
 @MODELS.register_module()
@@ -156,6 +157,10 @@ class BaseAndMetaSegmentor(FewShotSegmentor):
         shots, own = self.meta_learner.shots_from(maps, masks), {}
         if self.ensemble:
             own["gram"] = self.ensemble.gram(maps[self.psi_index]).expand(len(masks), -1, -1)
+        if self.loss_pfom and self.training:
+            with torch.no_grad():  # only its labels are used
+                logits = self._base_logits(maps.coarse(self.support_step))
+            own["base_logits"] = logits.expand(len(masks), -1, -1, -1)
         if self.base_learner and self.recognise_base_classes and not self.training:
             logits = self._base_logits(maps.coarse(self.support_step))
             labels = resize(logits, maps[-2].shape[2:]).argmax(1)  # a grid that is never coarse
@@ -170,6 +175,8 @@ class BaseAndMetaSegmentor(FewShotSegmentor):
 
     def useful_shots(self, shots: Sequence[Encoded]) -> Sequence[Encoded]:
         """Outside training, leave out the shots that do not show the class."""
+        if not self.training:
+            shots = [shot for shot in shots if self.shows_class(shot)] or shots
         return self.meta_learner.useful_shots(shots)
 
     def merge_shots(self, shots: Sequence[Encoded]) -> Encoded:
@@ -254,8 +261,7 @@ class BaseAndMetaSegmentor(FewShotSegmentor):
         """Each of the B episodes has K shots and one query, of one of the base classes."""
         masks, truth = batch["support_labels"], batch["query_labels"].flatten(0, 1)
         channels = batch["class_indices"] + 1  # B x 1; channel 0 is the background
-        maps = self.maps(batch["support_images"].flatten(0, 1))
-        all_shots = self.shots_from(maps, masks.flatten(0, 1).eq(1).float()[:, None])
+        all_shots = self.encode_shots(batch["support_images"].flatten(0, 1), masks.flatten(0, 1))
         episodes = by_episode(all_shots, masks.shape[1])
         supports = [
             dict(self.merge_shots(shots), base_channel=channel)
@@ -265,8 +271,7 @@ class BaseAndMetaSegmentor(FewShotSegmentor):
         outputs = self.compare(supports, query)
         losses = self.losses(outputs, truth)
         if self.loss_pfom:
-            with torch.no_grad():  # only its labels are used
-                on_supports = self._base_logits(maps.coarse(self.support_step))
+            on_supports = torch.cat([support["base_logits"] for support in supports])
             prototypes = pfom_prototypes(supports, on_supports, query, outputs)
             losses["loss_pfom"] = self.loss_pfom(*prototypes)
         return with_extra_losses(losses, self, TrainingStep(batch, supports, query, outputs))

@@ -134,15 +134,22 @@ def _build_backbone(config: dict) -> Any:
         return backbone.requires_grad_(False) if frozen else backbone
     # This one freezes itself, and so leaves trainable what a subclass adds to it.
     backbone = MODELS.build(dict(config, frozen=frozen))
-    backbone.frozen = bool(given)  # unless the config forbids it, `batch_statistics` sets its mode
+    # The flag also holds it in evaluation mode. Without the key, `batch_statistics` decides that.
+    backbone.frozen = bool(given)
     return backbone
 
 
 def with_extra_losses(losses: Encoded, model: Any, step: TrainingStep) -> Encoded:
     """``losses``, and the result of each of the model's ``extra_losses`` under its name."""
-    for name in losses.keys() & model.extra_losses.keys():
-        raise FewShotError(f"model.extra_losses.{name} has the name of one of the model's losses")
-    return losses | {name: loss(step) for name, loss in model.extra_losses.items()}
+    losses = dict(losses)
+    for name, loss in model.extra_losses.items():
+        path = f"model.extra_losses.{name}"
+        if name in losses:
+            raise FewShotError(f"{path} has the name of one of the model's own losses")
+        losses[name] = loss(step)
+        if torch.is_grad_enabled() and not losses[name].requires_grad:
+            raise FewShotError(f"{path} has no effect, since it depends on no weight that trains")
+    return losses
 
 
 def by_episode(shots: Sequence[Encoded], num_shots: int) -> list[Sequence[Encoded]]:

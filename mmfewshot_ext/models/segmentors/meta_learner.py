@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.models.layers.feature_maps import FeatureMaps
 from mmfewshot_ext.models.layers.pooling import masked_average
 from mmfewshot_ext.models.layers.resize import resize
@@ -63,6 +64,8 @@ class MetaLearner(FrozenBackboneSegmentor):
         if self.training:
             batch["features"] = features.expand(len(masks), -1, -1, -1)
         for_prior = self.prior.shots_from(maps, masks)
+        for key in for_prior[0].keys() & OWN_KEYS:
+            raise FewShotError(f"The prior's tensor {key!r} has a name that the meta learner uses")
         return [own | more for own, more in zip(unbind(batch), for_prior, strict=True)]
 
     def shows_class(self, shot: Encoded) -> bool:
