@@ -100,7 +100,7 @@ def pad_to_largest(arrays: Sequence[np.ndarray]) -> np.ndarray:
     """Stack images or masks, padded at the right and bottom with the mean colour or with 255."""
     if len({array.shape for array in arrays}) == 1:
         return np.stack(arrays)
-    shape = np.max([array.shape for array in arrays], axis=0).tolist()
+    shape = [max(sides) for sides in zip(*(array.shape for array in arrays), strict=True)]
     batch = np.empty((len(arrays), *shape), arrays[0].dtype)
     batch[:] = IGNORE if len(shape) == 2 else MEAN_COLOUR[: shape[2]]
     for padded, array in zip(batch, arrays, strict=True):
