@@ -35,7 +35,9 @@ demo: install
 reference: install
 	$(BIN)/python docs/make_reference.py
 
+# Many tests start a Python of their own, and each would compile the package if it may not save that.
 test: install
+	$(BIN)/python -m compileall -q mmfewshot_ext
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: install

@@ -51,14 +51,16 @@ def small_batch(cfg, model):
 
 
 def assert_only_the_right_parts_changed(cfg, model, before):
-    frozen = {"backbone"} if cfg.model.backbone.get("frozen") else set()
-    if isinstance(model, FewShotSegmentor):
-        frozen = {"backbone", "base_learner"}
+    frozen = [f"backbone.blocks.{i}." for i in range(cfg.model.backbone.get("frozen_blocks", 0))]
+    if cfg.model.backbone.get("frozen") or isinstance(model, FewShotSegmentor):
+        frozen = ["backbone.", "base_learner."]
     after = model.state_dict()
     changed = {key for key in before if not torch.equal(before[key], after[key])}
-    assert {key.partition(".")[0] for key in changed}.isdisjoint(frozen)
     weights = dict(model.named_parameters())
-    trained = {name for name in weights if name.partition(".")[0] not in frozen}
+    if cfg.model.get("batch_statistics"):  # which asks for the running statistics to move
+        changed &= set(weights)
+    assert not [key for key in changed if key.startswith(tuple(frozen))]
+    trained = {name for name in weights if not name.startswith(tuple(frozen))}
     assert trained == {name for name in weights if weights[name].requires_grad}
     # Behind a layer that starts at zero, a weight's first gradient is zero too.
     assert {name for name in trained if weights[name].grad.abs().max() > 1e-3} <= changed

@@ -88,7 +88,7 @@ def small(words):
 
 
 @pytest.mark.parametrize("page", OUTPUTS)
-def test_the_commands_run(page, workspace):
+def test_the_commands_run(page, workspace, launched):
     blocks = re.findall(r"```bash\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
     for script, folder in re.findall(
         r"^python (examples/\S+) (\S+)$", "".join(blocks), re.MULTILINE

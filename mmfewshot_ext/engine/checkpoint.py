@@ -15,6 +15,8 @@ from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.io.files import PathLike, atomic_write, read_lines
 from mmfewshot_ext.structures import UNVERIFIED, Provenance
 
+from .old_torch_files import MAGIC, read_old_file
+
 VERSION = 3
 POINTER = "last_checkpoint"
 
@@ -46,9 +48,12 @@ def read_tensors(path: PathLike) -> dict[str, Any]:
     if not Path(path).is_file():
         raise FewShotError(f"The checkpoint {path} does not exist")
     try:
-        with warnings.catch_warnings():
+        with Path(path).open("rb") as file, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about the pickle protocol of foreign files
-            contents = torch.load(path, map_location="cpu", weights_only=True)
+            if file.read(len(MAGIC)) == MAGIC:
+                contents = read_old_file(file)
+            else:
+                contents = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         raise FewShotError(f"{path} is not a checkpoint of only tensors and plain data") from error
     except Exception as error:  # a damaged file can fail in any layer of the reader
