@@ -8,6 +8,12 @@ Models:
   In Collection: DBAM
   Config: configs/dbam/dbam_dinov2-s_pascal-5i.py
   Weights: configs/dbam/dbam_dinov2-s_pascal-5i_fold{fold}.pth
+  Results:
+  - Task: Few-Shot Semantic Segmentation
+    Dataset: PASCAL-5i, four folds (311-image sample)
+    Metrics:
+      1-shot mIoU: 73.85
+      5-shot mIoU: 80.90
 - Name: dbam_r18_pascal-5i-quick
   In Collection: DBAM
   Config: configs/dbam/dbam_r18_pascal-5i-quick.py
@@ -17,30 +23,3 @@ Models:
     Metrics:
       1-shot mIoU: 37.63
       5-shot mIoU: 37.46
-- Name: bam-sem_r18_pascal-5i-quick
-  In Collection: DBAM
-  Config: configs/dbam/bam-sem_r18_pascal-5i-quick.py
-  Results:
-  - Task: Few-Shot Semantic Segmentation
-    Dataset: PASCAL-5i fold 0 (311-image sample)
-    Metrics:
-      1-shot mIoU: 41.54
-      5-shot mIoU: 41.72
-- Name: bam-pfom_r18_pascal-5i-quick
-  In Collection: DBAM
-  Config: configs/dbam/bam-pfom_r18_pascal-5i-quick.py
-  Results:
-  - Task: Few-Shot Semantic Segmentation
-    Dataset: PASCAL-5i fold 0 (311-image sample)
-    Metrics:
-      1-shot mIoU: 38.76
-      5-shot mIoU: 38.81
-- Name: dbam_dinov2-s_pascal-5i-quick
-  In Collection: DBAM
-  Config: configs/dbam/dbam_dinov2-s_pascal-5i-quick.py
-  Results:
-  - Task: Few-Shot Semantic Segmentation
-    Dataset: PASCAL-5i fold 0 (311-image sample)
-    Metrics:
-      1-shot mIoU: 60.69
-      5-shot mIoU: 61.52
