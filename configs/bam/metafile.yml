@@ -4,12 +4,11 @@ Collections:
   Paper:
     Title: Learning What Not to Segment
 Models:
-- Name: bam_r18_pascal-5i-quick
+- Name: bam_dinov2-s_pascal-5i
   In Collection: BAM
-  Config: configs/bam/bam_r18_pascal-5i-quick.py
+  Config: configs/bam/bam_dinov2-s_pascal-5i.py
   Results:
   - Task: Few-Shot Semantic Segmentation
-    Dataset: PASCAL-5i fold 0 (311-image sample)
+    Dataset: PASCAL-5i, four folds and three seeds (311-image sample)
     Metrics:
-      1-shot mIoU: 38.97
-      5-shot mIoU: 38.99
+      1-shot mIoU: 73.94
