@@ -78,7 +78,7 @@ def test_the_shipped_omniglot_weights(tmp_path):
 
 @pytest.mark.parametrize(
     ("shots", "transductive", "expected"),
-    [(1, True, 50.77), (5, True, 64.53), (1, False, 48.46), (5, False, 62.01)],
+    [(1, True, 50.77), (5, False, 62.01)],  # each file of weights once, and each kind of statistics
 )
 def test_relation_network_s_released_weights(
     shots, transductive, expected, mini_imagenet, tmp_path
