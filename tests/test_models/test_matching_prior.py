@@ -88,3 +88,12 @@ def test_the_loss_on_overlap_pools_the_batch_and_ignores_255():
     marked = torch.tensor([[[1, 1, 0, 1]], [[1, 0, 1, 0]]])
     logits = 50.0 * torch.stack([1 - marked, marked], dim=1)
     assert SoftIoULoss(smoothing=0)(logits, truth).item() == pytest.approx(1 - 3 / 5)
+
+
+def test_a_tensor_that_a_subclass_adds_to_its_shots_reaches_the_support():
+    learner = model_of("dbam_shapes").meta_learner.eval()
+    images, masks, _ = episode()
+    shots = [dict(shot, mine=torch.ones(3)) for shot in learner.encode_shots(images, masks)]
+    support = learner.merge_shots(2 * shots)
+    assert set(support) == {"prototype", "area", "cells", "owners", "mine"}
+    assert support["mine"].shape == (2, 3)

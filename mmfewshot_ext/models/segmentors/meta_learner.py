@@ -44,6 +44,7 @@ class MetaLearner(FrozenBackboneSegmentor):
         super().__init__(**options)
         self.meta_decoder = MODELS.build(meta_decoder)
         self.prior = MODELS.build(prior or dict(type="mmfewshot_ext.BestMatchPrior"))
+        self._prior_keys: set[str] = set()  # of the tensors that the prior has put into shots
         self.mid_indices = mid_indices
         self.align_corners = align_corners
         self.to(memory_format=torch.channels_last)
@@ -66,6 +67,7 @@ class MetaLearner(FrozenBackboneSegmentor):
         for_prior = self.prior.shots_from(maps, masks)
         for key in for_prior[0].keys() & OWN_KEYS:
             raise FewShotError(f"The prior's tensor {key!r} has a name that the meta learner uses")
+        self._prior_keys.update(for_prior[0])
         return [own | more for own, more in zip(unbind(batch), for_prior, strict=True)]
 
     def shows_class(self, shot: Encoded) -> bool:
@@ -74,7 +76,8 @@ class MetaLearner(FrozenBackboneSegmentor):
     def merge_shots(self, shots: Sequence[Encoded]) -> Encoded:
         """The shots side by side, and what the prior makes of them."""
         shots = self.useful_shots(shots)
-        support = stack([{key: shot[key] for key in OWN_KEYS if key in shot} for shot in shots])
+        keys = [key for key in shots[0] if key not in self._prior_keys]
+        support = stack([{key: shot[key] for key in keys} for shot in shots])
         return support | self.prior.merge_shots(shots)
 
     def query_from(self, maps: FeatureMaps) -> Encoded:
