@@ -21,11 +21,11 @@ from PIL import Image
 from scipy import stats
 
 from mmfewshot_ext.apis import FewShotSegInferencer
-from mmfewshot_ext.apis.seg_results import ResultFolder
 from mmfewshot_ext.engine.process import keep_freed_memory
-from mmfewshot_ext.evaluation.labelling_order import labelling_order
-from mmfewshot_ext.evaluation.measures import Ruler
-from mmfewshot_ext.io.examples import Examples
+from mmfewshot_ext.labelling.segment.examples import Examples
+from mmfewshot_ext.labelling.segment.folder import ResultFolder
+from mmfewshot_ext.labelling.segment.labelling_order import labelling_order
+from mmfewshot_ext.labelling.segment.measures import Ruler
 
 POOL, QUERIES = range(20), range(20, 30)
 EXPORTS = {"coco": "coco.json", "labelme": "labelme", "yolo": "yolo/data.yaml"}

@@ -16,11 +16,11 @@ import torch
 from torch import Tensor
 
 from mmfewshot_ext.apis import FewShotClsInferencer
-from mmfewshot_ext.apis.classification import familiarity
-from mmfewshot_ext.apis.classification.self_check import SelfCheck
 from mmfewshot_ext.engine.process import keep_freed_memory
 from mmfewshot_ext.io.inputs import LeftOut, find_classes
-from mmfewshot_ext.io.queries import Queries
+from mmfewshot_ext.labelling.classify import familiarity
+from mmfewshot_ext.labelling.classify.check import SelfCheck
+from mmfewshot_ext.labelling.queries import Queries
 from mmfewshot_ext.models.classifiers import FewShotClassifier
 from mmfewshot_ext.structures import unbind
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from mmfewshot_ext.apis import FewShotClsInferencer, FewShotSegInferencer
 from mmfewshot_ext.engine.process import keep_freed_memory
-from mmfewshot_ext.evaluation.measures import Ruler
-from mmfewshot_ext.io.outlines import Outline
+from mmfewshot_ext.labelling.segment.exports.outlines import Outline
+from mmfewshot_ext.labelling.segment.measures import Ruler
 
 
 def stripes(classes):

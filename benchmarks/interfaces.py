@@ -6,7 +6,7 @@ from common import command, everyday_example, time_calls
 from PIL import Image
 
 from mmfewshot_ext.apis import FewShotClsInferencer, FewShotSegInferencer
-from mmfewshot_ext.apis.seg_results import ResultFolder
+from mmfewshot_ext.labelling.segment.folder import ResultFolder
 
 
 def _folder(path, sources):

@@ -12,7 +12,7 @@ from mmengine.optim import build_optim_wrapper
 from ours import parts
 
 from mmfewshot_ext.engine.process import keep_freed_memory
-from mmfewshot_ext.models.layers.map_store import MapStore
+from mmfewshot_ext.models.fast.map_store import MapStore
 
 
 def step_times(name, voc):

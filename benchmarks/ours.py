@@ -14,9 +14,9 @@ from PIL import Image
 
 from mmfewshot_ext.apis import FewShotSegInferencer
 from mmfewshot_ext.engine import FewShotRunner
-from mmfewshot_ext.engine.catalog import load_config
-from mmfewshot_ext.engine.checkpoint import write_checkpoint
-from mmfewshot_ext.engine.settings import build_dataset, model_config
+from mmfewshot_ext.engine.checkpoints.checkpoint import write_checkpoint
+from mmfewshot_ext.engine.config.catalog import load_config
+from mmfewshot_ext.engine.config.settings import build_dataset, model_config
 from mmfewshot_ext.registry import MODELS
 
 BAM, RELATION = "bam_r50-released_pascal-5i", "relation-net_conv4_mini-imagenet"

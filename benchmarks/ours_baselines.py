@@ -3,7 +3,7 @@
 from common import FOLD_IMAGES, command
 from ours import parts, training_step
 
-from mmfewshot_ext.engine.checkpoint import write_checkpoint
+from mmfewshot_ext.engine.checkpoints.checkpoint import write_checkpoint
 from mmfewshot_ext.structures import Provenance
 
 PFENET, HSNET = "pfenet_r50-released_pascal-5i", "hsnet_r50-released_pascal-5i"

@@ -49,7 +49,7 @@ def limits():
     import torch
 
     from mmfewshot_ext.engine.process import keep_freed_memory
-    from mmfewshot_ext.models.layers.linear import dot
+    from mmfewshot_ext.models.fast.linear import dot
 
     keep_freed_memory()
     a, b = torch.randn(3600, 2048), torch.randn(512, 2048)

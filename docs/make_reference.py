@@ -7,8 +7,8 @@ from pathlib import Path
 
 from mmfewshot_ext import apis, cli, errors, evaluation, models, structures
 from mmfewshot_ext.apis.inferencer import FewShotInferencer
-from mmfewshot_ext.apis.seg_results import Segmentation
 from mmfewshot_ext.datasets import readers
+from mmfewshot_ext.labelling.segment.folder import Segmentation
 
 NOTICE = "`make reference` writes this page from the {}, so change those and not this page.\n"
 SECTIONS = {

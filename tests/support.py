@@ -14,9 +14,9 @@ import torch
 from mmengine.registry import DefaultScope
 
 from mmfewshot_ext import cli
-from mmfewshot_ext.engine.catalog import load_config
-from mmfewshot_ext.engine.checkpoint import read_checkpoint
-from mmfewshot_ext.engine.settings import build_dataset, model_config
+from mmfewshot_ext.engine.checkpoints.checkpoint import read_checkpoint
+from mmfewshot_ext.engine.config.catalog import load_config
+from mmfewshot_ext.engine.config.settings import build_dataset, model_config
 from mmfewshot_ext.registry import MODELS
 
 ROOT = Path(__file__).parent.parent

@@ -17,8 +17,8 @@ from support import dataset_of, model_of
 from torch.nn.modules._functions import SyncBatchNorm
 from torch.nn.parallel import DistributedDataParallel
 
+from mmfewshot_ext.engine.loops.train_loop import StepBatches
 from mmfewshot_ext.engine.parallel import LossShare
-from mmfewshot_ext.engine.train_loop import StepBatches
 
 AXES, BATCH = (0, 2, 3), 12
 

@@ -14,11 +14,11 @@ from mmseg.structures import SegDataSample
 from support import ROOT, model_of
 
 from mmfewshot_ext.datasets.pipeline import Pipeline
-from mmfewshot_ext.engine.catalog import load_config, shipped_configs
-from mmfewshot_ext.engine.checked_config import checked_config
+from mmfewshot_ext.engine.checkpoints.stage_1 import stage_1_config
+from mmfewshot_ext.engine.config.catalog import load_config, shipped_configs
+from mmfewshot_ext.engine.config.checked_config import checked_config
+from mmfewshot_ext.engine.config.settings import build_reader
 from mmfewshot_ext.engine.inference import ReadyModel
-from mmfewshot_ext.engine.settings import build_reader
-from mmfewshot_ext.engine.stage_1 import stage_1_config
 from mmfewshot_ext.models.segmentors import FewShotSegmentor
 
 CONFIGS = shipped_configs()

@@ -19,8 +19,8 @@ from support import (
 
 from mmfewshot_ext.apis import FewShotClsInferencer, FewShotSegInferencer
 from mmfewshot_ext.datasets.readers import ShapeIcons, ShapeScenes
-from mmfewshot_ext.engine.checkpoint import read_checkpoint
-from mmfewshot_ext.engine.train_loop import FewShotTrainLoop
+from mmfewshot_ext.engine.checkpoints.checkpoint import read_checkpoint
+from mmfewshot_ext.engine.loops.train_loop import FewShotTrainLoop
 from mmfewshot_ext.models.heads import RelationHead
 
 pytestmark = pytest.mark.cuda

@@ -7,7 +7,7 @@ import pytest
 from support import ROOT
 
 from mmfewshot_ext import cli
-from mmfewshot_ext.engine.catalog import load_config, shipped_configs
+from mmfewshot_ext.engine.config.catalog import load_config, shipped_configs
 
 PAGE = (ROOT / "docs" / "papers.md").read_text("utf-8")
 DATASETS = ["mini-imagenet", "omniglot", "cub", "dtd", "stanford-dogs", "stanford-cars"]

@@ -10,7 +10,7 @@ from support import DATA, command, score
 
 from mmfewshot_ext.apis import FewShotClsInferencer, FewShotSegInferencer
 from mmfewshot_ext.datasets.readers import ShapeIcons
-from mmfewshot_ext.engine.checkpoint import read_checkpoint
+from mmfewshot_ext.engine.checkpoints.checkpoint import read_checkpoint
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.io.files import read_json
 

@@ -1,7 +1,7 @@
 """Inferencers, checkpoint conversion and export."""
 
 from mmfewshot_ext.io.inputs import LeftOutWarning
-from mmfewshot_ext.io.support import Support
+from mmfewshot_ext.labelling.support import Support
 
 from .cls_inferencer import FewShotClsInferencer
 from .seg_inferencer import FewShotSegInferencer

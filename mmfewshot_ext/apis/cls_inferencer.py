@@ -11,21 +11,21 @@ from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.io.files import PathLike
 from mmfewshot_ext.io.images import Bands
 from mmfewshot_ext.io.inputs import Images
-from mmfewshot_ext.io.queries import Queries, Query, identify
-from mmfewshot_ext.io.support import Support
+from mmfewshot_ext.labelling.classify import familiarity
+from mmfewshot_ext.labelling.classify.check import SelfCheck, confusion_of, verdict
+from mmfewshot_ext.labelling.classify.confusion import Confusion
+from mmfewshot_ext.labelling.classify.decision import CHECK, KNOWN, Decision
+from mmfewshot_ext.labelling.classify.examples import labelled_examples
+from mmfewshot_ext.labelling.classify.sorting import Sorter
+from mmfewshot_ext.labelling.classify.table import Prediction, ResultTable, columns_for
+from mmfewshot_ext.labelling.classify.truth import Truth
+from mmfewshot_ext.labelling.progress import progress
+from mmfewshot_ext.labelling.queries import Queries, Query, identify
+from mmfewshot_ext.labelling.support import Support
 from mmfewshot_ext.models.classifiers import FewShotClassifier
 from mmfewshot_ext.registry import INFERENCERS
 
-from .classification import familiarity
-from .classification.confusion import Confusion
-from .classification.decision import CHECK, KNOWN, Decision
-from .classification.examples import labelled_examples
-from .classification.self_check import SelfCheck, confusion_of, verdict
-from .classification.sorting import Sorter
-from .classification.truth import Truth
-from .cls_results import Prediction, ResultTable, columns_for
 from .inferencer import FewShotInferencer, Prepared
-from .progress import progress
 
 
 @INFERENCERS.register_module()

@@ -9,10 +9,14 @@ from mmengine.registry import DefaultScope
 from torch import Tensor
 
 from mmfewshot_ext.datasets.readers import Coco20i, Pascal5i
-from mmfewshot_ext.engine.catalog import load_config
-from mmfewshot_ext.engine.checkpoint import read_checkpoint, read_tensors, write_checkpoint
-from mmfewshot_ext.engine.settings import build_reader, model_config
-from mmfewshot_ext.engine.weights import load_state, weight_options
+from mmfewshot_ext.engine.checkpoints.checkpoint import (
+    read_checkpoint,
+    read_tensors,
+    write_checkpoint,
+)
+from mmfewshot_ext.engine.checkpoints.weights import load_state, weight_options
+from mmfewshot_ext.engine.config.catalog import load_config
+from mmfewshot_ext.engine.config.settings import build_reader, model_config
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.io.files import PathLike, check_replaceable
 from mmfewshot_ext.io.inputs import check_outputs

@@ -13,21 +13,21 @@ from typing import Any
 from mmengine.config import Config
 from mmengine.hooks import EarlyStoppingHook
 
-from mmfewshot_ext.engine.catalog import (
+from mmfewshot_ext.engine.checkpoints.checkpoint import latest_checkpoint, read_checkpoint
+from mmfewshot_ext.engine.checkpoints.stage_1 import FROZEN, load_stage_1, shared_parts
+from mmfewshot_ext.engine.config.catalog import (
     MIM,
     load_config,
     reading_each_config_once,
     run_name,
     shipped_weights,
 )
-from mmfewshot_ext.engine.checked_config import checked_config
-from mmfewshot_ext.engine.checkpoint import latest_checkpoint, read_checkpoint
-from mmfewshot_ext.engine.key_checks import RUNNER_KEYS, STAGES
-from mmfewshot_ext.engine.settings import build_reader, is_kind, is_stage_1
-from mmfewshot_ext.engine.stage_1 import FROZEN, load_stage_1, shared_parts
+from mmfewshot_ext.engine.config.checked_config import checked_config
+from mmfewshot_ext.engine.config.key_checks import RUNNER_KEYS, STAGES
+from mmfewshot_ext.engine.config.settings import build_reader, is_kind, is_stage_1
 from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.io.checksums import digest
 from mmfewshot_ext.io.files import PathLike, reading
-from mmfewshot_ext.io.support import digest
 from mmfewshot_ext.models.options import Role, options_with
 from mmfewshot_ext.registry import DATASETS, HOOKS
 

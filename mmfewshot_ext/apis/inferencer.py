@@ -15,21 +15,24 @@ from mmengine.utils import apply_to
 from typing_extensions import Self
 
 from mmfewshot_ext import __version__
-from mmfewshot_ext.engine.carried_config import checkpoint_with_config, open_carried_config
-from mmfewshot_ext.engine.catalog import load_config, shipped_configs, with_options
+from mmfewshot_ext.engine.checkpoints.carried_config import (
+    checkpoint_with_config,
+    open_carried_config,
+)
+from mmfewshot_ext.engine.config.catalog import load_config, shipped_configs, with_options
 from mmfewshot_ext.engine.inference import ReadyModel
 from mmfewshot_ext.errors import FewShotError
-from mmfewshot_ext.io.decoding import describe
+from mmfewshot_ext.io.checksums import digest
 from mmfewshot_ext.io.files import PathLike
 from mmfewshot_ext.io.images import Bands
+from mmfewshot_ext.io.images.decoding import describe
 from mmfewshot_ext.io.inputs import Images
-from mmfewshot_ext.io.queries import Queries, Query
-from mmfewshot_ext.io.support import Support, digest
+from mmfewshot_ext.labelling.background import read_ahead
+from mmfewshot_ext.labelling.processes import Team
+from mmfewshot_ext.labelling.queries import Queries, Query
+from mmfewshot_ext.labelling.support import Support
 from mmfewshot_ext.models.base import Entry
 from mmfewshot_ext.structures import Encoded
-
-from .background import read_ahead
-from .team import Team
 
 PREVIEW_SIDE = 1024
 

@@ -14,9 +14,9 @@ from mmengine.config import Config
 from mmengine.registry import Registry
 
 from mmfewshot_ext import registry as ours
-from mmfewshot_ext.engine.carried_config import LIBRARIES
+from mmfewshot_ext.engine.checkpoints.carried_config import LIBRARIES
 from mmfewshot_ext.errors import FewShotError, one_line
-from mmfewshot_ext.io.support import digest
+from mmfewshot_ext.io.checksums import digest
 
 
 def named_modules(cfg: Config) -> frozenset[str]:

@@ -17,8 +17,8 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from mmfewshot_ext.datasets.pipeline import Pipeline
-from mmfewshot_ext.engine.carried_config import pipeline_config
-from mmfewshot_ext.engine.checked_config import checked_config
+from mmfewshot_ext.engine.checkpoints.carried_config import pipeline_config
+from mmfewshot_ext.engine.config.checked_config import checked_config
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.models import FewShotModel
 from mmfewshot_ext.models.base import Entry

@@ -7,9 +7,9 @@ from typing import Any
 
 from torch import Tensor
 
-from mmfewshot_ext.engine import carried_config, left_out
-from mmfewshot_ext.engine.catalog import load_config
-from mmfewshot_ext.engine.checkpoint import read_checkpoint, write_checkpoint
+from mmfewshot_ext.engine.checkpoints import carried_config, left_out
+from mmfewshot_ext.engine.checkpoints.checkpoint import read_checkpoint, write_checkpoint
+from mmfewshot_ext.engine.config.catalog import load_config
 from mmfewshot_ext.engine.inference import ReadyModel
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.io.files import PathLike, check_replaceable

@@ -8,25 +8,25 @@ from typing import Any
 import torch
 
 from mmfewshot_ext.errors import FewShotError
-from mmfewshot_ext.evaluation.measures import Ruler
-from mmfewshot_ext.evaluation.truth import TruthScore
-from mmfewshot_ext.io.examples import Examples
+from mmfewshot_ext.io.annotations.naming import Classes
 from mmfewshot_ext.io.files import PathLike
 from mmfewshot_ext.io.images import Bands
 from mmfewshot_ext.io.inputs import Images
-from mmfewshot_ext.io.naming import Classes
-from mmfewshot_ext.io.queries import Queries, Query
-from mmfewshot_ext.io.support import Support
+from mmfewshot_ext.labelling.queries import Queries, Query
+from mmfewshot_ext.labelling.segment.examples import Examples
+from mmfewshot_ext.labelling.segment.folder import ResultFolder, Segmentation
+from mmfewshot_ext.labelling.segment.learning import by_name, learn
+from mmfewshot_ext.labelling.segment.measures import Ruler
+from mmfewshot_ext.labelling.segment.predictor import Predictor
+from mmfewshot_ext.labelling.segment.remembered_measures import Measured
+from mmfewshot_ext.labelling.segment.tables import Answers
+from mmfewshot_ext.labelling.segment.truth import TruthScore
+from mmfewshot_ext.labelling.support import Support
 from mmfewshot_ext.models.fitted import FittedSegmentor
 from mmfewshot_ext.models.segmentors.base import FewShotSegmentor
 from mmfewshot_ext.registry import INFERENCERS
 
 from .inferencer import FewShotInferencer, Prepared
-from .seg_answers import Answers
-from .seg_learning import by_name, learn
-from .seg_measured import Measured
-from .seg_predictor import Predictor
-from .seg_results import ResultFolder, Segmentation
 
 
 @INFERENCERS.register_module()

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from mmfewshot_ext.errors import FewShotError
 
 if TYPE_CHECKING:
-    from mmfewshot_ext.evaluation.truth import TruthScore
-    from mmfewshot_ext.io.examples import Examples
-    from mmfewshot_ext.io.queries import Queries
+    from mmfewshot_ext.labelling.queries import Queries
+    from mmfewshot_ext.labelling.segment.examples import Examples
+    from mmfewshot_ext.labelling.segment.truth import TruthScore
 
 MASK_OPTIONS = ("instances", "negatives", "stored_pixels")
 """The options that say how masks are read, for the examples and for ``--truth`` alike."""
@@ -55,9 +55,9 @@ def check_options(
     args: argparse.Namespace, queries: "Queries | None", examples: "Examples | None"
 ) -> "TruthScore | None":
     """Refuse bad options before any model is built, and pair the true masks with the queries."""
-    from mmfewshot_ext.evaluation.measures import check_pixel_size
-    from mmfewshot_ext.evaluation.truth import TruthScore
-    from mmfewshot_ext.io.support import Support
+    from mmfewshot_ext.labelling.segment.measures import check_pixel_size
+    from mmfewshot_ext.labelling.segment.truth import TruthScore
+    from mmfewshot_ext.labelling.support import Support
 
     check_pixel_size(args.pixel_size)
     if queries is None:
@@ -77,10 +77,10 @@ def check_options(
 
 def closing_lines(out: str) -> list[str]:
     """The score, the totals and the advice of a finished run."""
-    from mmfewshot_ext.apis.seg_answers import REPORT
-    from mmfewshot_ext.apis.seg_results import SUMMARY
-    from mmfewshot_ext.evaluation.verdicts import total_lines, truth_lines
     from mmfewshot_ext.io.files import read_json
+    from mmfewshot_ext.labelling.segment.folder import SUMMARY
+    from mmfewshot_ext.labelling.segment.tables import REPORT
+    from mmfewshot_ext.labelling.segment.verdicts import total_lines, truth_lines
 
     summary = read_json(Path(out, SUMMARY))
     return [

@@ -17,9 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mmfewshot_ext.engine.catalog import load_config
-    from mmfewshot_ext.engine.checked_config import checked_config
-    from mmfewshot_ext.engine.settings import build_dataset, is_stage_1
+    from mmfewshot_ext.engine.config.catalog import load_config
+    from mmfewshot_ext.engine.config.checked_config import checked_config
+    from mmfewshot_ext.engine.config.settings import build_dataset, is_stage_1
     from mmfewshot_ext.visualization.drawing import write_picture
     from mmfewshot_ext.visualization.episodes import draw_label_maps, draw_training_episode
 

@@ -43,11 +43,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from mmfewshot_ext.apis import FewShotClsInferencer
-    from mmfewshot_ext.apis.classification.decision import check_options
-    from mmfewshot_ext.apis.classification.sorting import Sorter
-    from mmfewshot_ext.apis.classification.truth import Truth
-    from mmfewshot_ext.apis.cls_results import ResultTable
-    from mmfewshot_ext.io.not_queries import leave_out_class_folders
+    from mmfewshot_ext.labelling.classify.decision import check_options
+    from mmfewshot_ext.labelling.classify.sorting import Sorter
+    from mmfewshot_ext.labelling.classify.table import ResultTable
+    from mmfewshot_ext.labelling.classify.truth import Truth
+    from mmfewshot_ext.labelling.not_queries import leave_out_class_folders
 
     args.queries = args.queries or ([args.truth] if args.truth else [])
     # The copies or the score may be all that is wanted, and then there need be no table.

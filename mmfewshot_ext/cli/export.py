@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from mmfewshot_ext.apis.export import export_onnx
-    from mmfewshot_ext.engine.catalog import load_config
+    from mmfewshot_ext.engine.config.catalog import load_config
 
     summary = export_onnx(load_config(args.config, args.cfg_options), args.checkpoint, args.out)
     for name, error in summary["largest_relative_error"].items():

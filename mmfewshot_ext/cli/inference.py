@@ -16,7 +16,7 @@ from mmfewshot_ext.errors import PROGRESS_DELAY, FewShotError
 from .options import add_cfg_options
 
 if TYPE_CHECKING:
-    from mmfewshot_ext.io.queries import Queries
+    from mmfewshot_ext.labelling.queries import Queries
 
 
 def add_queries(parser: argparse.ArgumentParser) -> None:
@@ -55,7 +55,7 @@ def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
 
 def find_queries(args: argparse.Namespace) -> "Queries | None":
     """The query files, each once, or ``None`` if the support is only to be saved."""
-    from mmfewshot_ext.io.queries import Queries
+    from mmfewshot_ext.labelling.queries import Queries
 
     _quieten_libraries()
     if not (args.queries or args.save_support):
@@ -91,7 +91,7 @@ def check_support_output(
     args: argparse.Namespace, queries: "Queries | None", examples: Iterable[Path]
 ) -> None:
     """Refuse a bad ``--save-support`` before the work."""
-    from mmfewshot_ext.io.support import Support
+    from mmfewshot_ext.labelling.support import Support
 
     if not args.save_support:
         return
@@ -106,9 +106,9 @@ def check_support_output(
 def build(inferencer: Any, args: argparse.Namespace, saved: str | None = None) -> Any:
     """The inferencer. Without ``--model``, the checkpoint or else a ``saved`` support names it."""
     from mmfewshot_ext.apis.inferencer import shipped_model
-    from mmfewshot_ext.engine.carried_config import checkpoint_with_config
+    from mmfewshot_ext.engine.checkpoints.carried_config import checkpoint_with_config
     from mmfewshot_ext.engine.process import keep_freed_memory
-    from mmfewshot_ext.io.support import Support
+    from mmfewshot_ext.labelling.support import Support
 
     keep_freed_memory(largest=2**28)  # which holds feature maps, but no copy of a huge image
     model = args.model
@@ -123,7 +123,7 @@ def run_in_team(run: Callable[[argparse.Namespace], int], args: argparse.Namespa
     args.team, started_by = None, _launcher()
     if not started_by:
         return run(args)
-    from mmfewshot_ext.apis.team import Team
+    from mmfewshot_ext.labelling.processes import Team
 
     args.team = team = Team(started_by)
     if not team.leads:

@@ -61,10 +61,10 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run_config(args: argparse.Namespace, stage_1: bool = False) -> "Config":
-    from mmfewshot_ext.engine.catalog import default_work_dir, load_config
-    from mmfewshot_ext.engine.checkpoint import latest_checkpoint
-    from mmfewshot_ext.engine.config_files import is_dumped_file
-    from mmfewshot_ext.engine.stage_1 import load_stage_1
+    from mmfewshot_ext.engine.checkpoints.checkpoint import latest_checkpoint
+    from mmfewshot_ext.engine.checkpoints.stage_1 import load_stage_1
+    from mmfewshot_ext.engine.config.catalog import default_work_dir, load_config
+    from mmfewshot_ext.engine.config.config_files import is_dumped_file
 
     os.environ.setdefault("LOCAL_RANK", str(args.local_rank))
     cfg = (load_stage_1 if stage_1 else load_config)(args.config, args.cfg_options)

@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> None:
     from tabulate import tabulate
 
     from mmfewshot_ext.apis.profile import profile
-    from mmfewshot_ext.engine.catalog import load_config
+    from mmfewshot_ext.engine.config.catalog import load_config
     from mmfewshot_ext.engine.process import keep_freed_memory
 
     def show(headers: list[str], rows: list[list[str]]) -> None:

@@ -10,7 +10,7 @@ from mmfewshot_ext.errors import FewShotError
 from . import answers, inference
 
 if TYPE_CHECKING:
-    from mmfewshot_ext.io.examples import Examples
+    from mmfewshot_ext.labelling.segment.examples import Examples
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -79,7 +79,7 @@ def side(word: str) -> int | str:
 
 
 def parse_classes(words: list[str] | None) -> list[str] | dict[int, str] | None:
-    from mmfewshot_ext.io.masks import parse_value
+    from mmfewshot_ext.io.annotations.masks import parse_value
 
     if not words:
         return None
@@ -96,9 +96,9 @@ def parse_classes(words: list[str] | None) -> list[str] | dict[int, str] | None:
 
 def run(args: argparse.Namespace) -> int:
     from mmfewshot_ext.apis import FewShotSegInferencer
-    from mmfewshot_ext.apis.seg_results import ResultFolder
-    from mmfewshot_ext.evaluation.verdicts import check_lines
-    from mmfewshot_ext.io.not_queries import leave_out_examples, leave_out_masks
+    from mmfewshot_ext.labelling.not_queries import leave_out_examples, leave_out_masks
+    from mmfewshot_ext.labelling.segment.folder import ResultFolder
+    from mmfewshot_ext.labelling.segment.verdicts import check_lines
 
     queries, examples = inference.find_queries(args), find_examples(args)
     if queries and examples:
@@ -146,9 +146,9 @@ def run(args: argparse.Namespace) -> int:
 
 def find_examples(args: argparse.Namespace) -> "Examples | None":
     """The examples, paired with their masks, or ``None`` if ``--support`` is a saved support."""
-    from mmfewshot_ext.io.examples import Examples
     from mmfewshot_ext.io.formats import other_format
     from mmfewshot_ext.io.inputs import PICTURE_SUFFIXES
+    from mmfewshot_ext.labelling.segment.examples import Examples
 
     options = {key: getattr(args, key) for key in answers.MASK_OPTIONS}
     options["classes"], first = parse_classes(args.classes), Path(args.support[0])

@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from tabulate import tabulate
 
-    from mmfewshot_ext.engine.checkpoint import latest_checkpoint
+    from mmfewshot_ext.engine.checkpoints.checkpoint import latest_checkpoint
     from mmfewshot_ext.io.files import check_replaceable, check_writable, write_json
     from mmfewshot_ext.io.inputs import check_outputs
 

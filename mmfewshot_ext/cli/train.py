@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mmfewshot_ext.engine.checkpoint import latest_checkpoint
+    from mmfewshot_ext.engine.checkpoints.checkpoint import latest_checkpoint
 
     cfg = run_config(args, args.stage_1)
     if args.no_validate:

@@ -12,19 +12,19 @@ from mmengine.registry import DefaultScope
 from mmfewshot_ext.datasets.pipeline import Pipeline
 from mmfewshot_ext.datasets.randomness import keeping_random_state
 from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.io.checksums import digest
 from mmfewshot_ext.io.files import PathLike
-from mmfewshot_ext.io.support import digest
 from mmfewshot_ext.models import FewShotModel
 from mmfewshot_ext.models.options import Role, options_with
 from mmfewshot_ext.models.segmentors import FewShotSegmentor
 from mmfewshot_ext.registry import MODELS, SCOPE, component_class
 
-from .carried_config import pipeline_config
-from .catalog import as_in_file
-from .component_checks import check_components
-from .key_checks import check_keys
-from .settings import is_kind, model_config
-from .weights import load_for_inference
+from .checkpoints.carried_config import pipeline_config
+from .checkpoints.weights import load_for_inference
+from .config.catalog import as_in_file
+from .config.component_checks import check_components
+from .config.key_checks import check_keys
+from .config.settings import is_kind, model_config
 
 _NOT_IN_VERSION_1 = ("pretrained", "init_cfg", "frozen", "num_shots", "threshold", "_scope_")
 

@@ -15,11 +15,11 @@ from torch import nn
 from mmfewshot_ext.registry import MODEL_WRAPPERS, RUNNERS
 
 from . import process
-from .checked_config import checked_config
-from .checkpoint import write_checkpoint
-from .config_files import is_dumped_file
+from .checkpoints.checkpoint import write_checkpoint
+from .config.checked_config import checked_config
+from .config.config_files import is_dumped_file
+from .hooks.provenance_hook import start_of
 from .parallel import bare_model
-from .provenance_hook import start_of
 
 _runs_started: Counter[str] = Counter()
 

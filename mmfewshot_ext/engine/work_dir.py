@@ -8,7 +8,13 @@ from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.io.files import write_text
 from mmfewshot_ext.structures import Provenance
 
-from .checkpoint import POINTER, Checkpoint, latest_checkpoint, read_checkpoint, read_tensors
+from .checkpoints.checkpoint import (
+    POINTER,
+    Checkpoint,
+    latest_checkpoint,
+    read_checkpoint,
+    read_tensors,
+)
 
 CHECKPOINT_NAMES = ("iter_*.pth", "epoch_*.pth", "best_*.pth")
 

@@ -11,11 +11,12 @@ import numpy as np
 from PIL import Image
 
 from mmfewshot_ext.errors import FewShotError, some_of
-from mmfewshot_ext.io.decoding import ImageLike, describe
 from mmfewshot_ext.io.files import PathLike, check_writable
 from mmfewshot_ext.io.formats import IMAGE_SUFFIXES, VIDEO_SUFFIXES, other_format, suffix
 from mmfewshot_ext.io.record import RECORD, Record
-from mmfewshot_ext.io.shapes import Shapes
+
+from .annotations.shapes import Shapes
+from .images.decoding import ImageLike, describe
 
 Images = ImageLike | Iterable[ImageLike]
 

@@ -1,7 +1,6 @@
 """A hidden record of the files that a command wrote, so that it never replaces any other."""
 
 import contextlib
-import hashlib
 import json
 import os
 from collections import defaultdict
@@ -12,25 +11,12 @@ from typing import IO, Any
 import filelock
 
 from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.io.checksums import checksum, file_checksum
 from mmfewshot_ext.io.files import atomic_write, reading
 
 RECORD = ".mmfewshot_ext"
 """The record's name in a result folder. The record of a single file adds that file's name."""
 VERSION = 1
-
-
-def checksum(data: bytes) -> str:
-    """The checksum by which a file is known to be as it was written."""
-    return hashlib.sha256(data).hexdigest()
-
-
-def file_checksum(path: Path) -> str:
-    """The :func:`checksum` of a file, which is read a part at a time."""
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while part := file.read(1 << 18):
-            digest.update(part)
-    return digest.hexdigest()
 
 
 class Record:

@@ -14,7 +14,7 @@ from typing_extensions import Self
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.structures import Encoded, Episode, stack_images
 
-from .layers.fast_copy import forget_copies
+from .fast.fast_copy import forget_copies
 
 
 class Entry(NamedTuple):

@@ -6,8 +6,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from mmfewshot_ext.io.annotations.result_maps import PALETTE
 from mmfewshot_ext.io.files import atomic_write
-from mmfewshot_ext.io.result_maps import PALETTE
 from mmfewshot_ext.structures import IGNORE
 
 TILE = 192

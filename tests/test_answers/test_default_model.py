@@ -10,7 +10,7 @@ from colour_models import save, scene
 from support import command
 
 from mmfewshot_ext.apis import FewShotSegInferencer, Support
-from mmfewshot_ext.evaluation.labelling_order import labelling_order, unlike_examples
+from mmfewshot_ext.labelling.segment.labelling_order import labelling_order, unlike_examples
 
 TINY = dict(pretrained=False, depth=1, embed_dim=48, num_heads=2)
 OPTIONS = {f"model.backbone.{key}": value for key, value in TINY.items()}

@@ -12,10 +12,10 @@ from pycocotools import mask as rle_tools
 from skimage import draw, measure
 from support import real_data
 
-from mmfewshot_ext.evaluation.measures import Ruler
-from mmfewshot_ext.evaluation.objects import NECKS, choose_necks, find_objects
-from mmfewshot_ext.io.annotations import Annotations
-from mmfewshot_ext.io.outlines import Outline
+from mmfewshot_ext.io.annotations.annotation_set import Annotations
+from mmfewshot_ext.labelling.segment.exports.outlines import Outline
+from mmfewshot_ext.labelling.segment.measures import Ruler
+from mmfewshot_ext.labelling.segment.objects import NECKS, choose_necks, find_objects
 
 
 @st.composite

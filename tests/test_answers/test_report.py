@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from colour_models import save, scene
 
-from mmfewshot_ext.visualization.report import Card, report
+from mmfewshot_ext.labelling.segment.report.page import Card, report
 
 NAME = '<b>&"'
 

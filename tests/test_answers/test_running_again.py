@@ -11,7 +11,8 @@ import tifffile
 from colour_models import save, scene, write_config
 from support import command
 
-from mmfewshot_ext.apis import FewShotSegInferencer, seg_measured
+from mmfewshot_ext.apis import FewShotSegInferencer
+from mmfewshot_ext.labelling.segment import remembered_measures as seg_measured
 
 
 @pytest.fixture

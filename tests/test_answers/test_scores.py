@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from mmfewshot_ext.apis import FewShotSegInferencer
 from mmfewshot_ext.errors import FewShotError
-from mmfewshot_ext.evaluation.self_check import choose_folds
+from mmfewshot_ext.labelling.segment.check import choose_folds
 
 
 def summary():

@@ -12,7 +12,7 @@ from PIL import Image
 from pycocotools.coco import COCO
 from skimage import draw
 
-from mmfewshot_ext.io.examples import Examples
+from mmfewshot_ext.labelling.segment.examples import Examples
 
 ALL = "--export coco labelme yolo"
 

@@ -15,7 +15,7 @@ from support import command
 
 from mmfewshot_ext.apis import FewShotClsInferencer, Support
 from mmfewshot_ext.apis.export import export_onnx
-from mmfewshot_ext.engine.catalog import load_config
+from mmfewshot_ext.engine.config.catalog import load_config
 from mmfewshot_ext.errors import FewShotError
 
 GRAINS = {"fine": (1, 1), "coarse": (2, 2), "streaked": (1, 3)}
@@ -55,7 +55,8 @@ def test_tells_textures_apart_and_gives_a_stranger_no_class(classify, support):
 @pytest.mark.parametrize("model", ["classify_dinov2-s", "dinov2-s_mini-imagenet"])
 def test_one_example_of_each_class_from_local_weights(classify, model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    weights = hf_hub_download(f"timm/{classify.model.backbone.model_name}", "model.safetensors")
+    repository, revision = classify.model.backbone.hub_id.split("@")
+    weights = hf_hub_download(repository, "model.safetensors", revision=revision)
     for name in "fine", "streaked":
         save(f"classes/{name}/a.png", texture(name, 0))
     save("truth/streaked/a.png", texture("streaked", 1))

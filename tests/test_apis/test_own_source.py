@@ -6,7 +6,7 @@ from pathlib import Path
 from support import command, write_config
 
 from mmfewshot_ext.apis.own_source import named_modules
-from mmfewshot_ext.engine.catalog import load_config
+from mmfewshot_ext.engine.config.catalog import load_config
 
 
 def test_a_changed_module_is_trained_again(launched, tmp_path, monkeypatch):

@@ -14,7 +14,7 @@ from PIL import Image
 from support import dataset_of, real_data, score
 
 from mmfewshot_ext.apis import FewShotSegInferencer, LeftOutWarning, Support, inferencer
-from mmfewshot_ext.engine.checkpoint import read_checkpoint, write_checkpoint
+from mmfewshot_ext.engine.checkpoints.checkpoint import read_checkpoint, write_checkpoint
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.evaluation import EpisodeIoU
 from mmfewshot_ext.registry import INFERENCERS

@@ -3,8 +3,8 @@ import weakref
 import torch
 from colour_models import ColourSegmentor, scene
 
-from mmfewshot_ext.apis import seg_shots
-from mmfewshot_ext.io.examples import Examples
+from mmfewshot_ext.labelling.segment import shots as seg_shots
+from mmfewshot_ext.labelling.segment.examples import Examples
 
 
 def test_classes_wait_their_turn_and_get_the_same_supports(monkeypatch):

@@ -14,9 +14,9 @@ from PIL import Image
 from support import command, last_error
 
 from mmfewshot_ext.apis import FewShotClsInferencer
-from mmfewshot_ext.apis.classification import sorting
-from mmfewshot_ext.apis.classification.self_check import folds_of
 from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.labelling.classify import sorting
+from mmfewshot_ext.labelling.classify.check import folds_of
 
 COLOURS = {"red": RED, "green": GREEN, "blue": BLUE}
 

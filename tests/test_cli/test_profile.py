@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from support import command, model_of
 
 from mmfewshot_ext.apis.profile import count_multiply_adds, profile
-from mmfewshot_ext.engine.catalog import load_config
+from mmfewshot_ext.engine.config.catalog import load_config
 
 
 def test_attention_is_counted_on_the_cpu():

@@ -10,8 +10,8 @@ from safetensors.torch import save_file
 from support import assert_same_weights, command, last_error, score, train, write_config
 
 from mmfewshot_ext.apis import FewShotSegInferencer
-from mmfewshot_ext.engine import catalog
-from mmfewshot_ext.engine.checkpoint import read_checkpoint
+from mmfewshot_ext.engine.checkpoints.checkpoint import read_checkpoint
+from mmfewshot_ext.engine.config import catalog
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.models.backbones.timm_base import TimmNetwork
 

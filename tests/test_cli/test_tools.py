@@ -24,9 +24,9 @@ from support import (
 
 from mmfewshot_ext.cli import test as test_command
 from mmfewshot_ext.datasets.readers import ShapeScenes
-from mmfewshot_ext.engine.catalog import load_config
-from mmfewshot_ext.engine.checkpoint import read_checkpoint
-from mmfewshot_ext.engine.weights import load_for_inference
+from mmfewshot_ext.engine.checkpoints.checkpoint import read_checkpoint
+from mmfewshot_ext.engine.checkpoints.weights import load_for_inference
+from mmfewshot_ext.engine.config.catalog import load_config
 
 
 @pytest.mark.parametrize(

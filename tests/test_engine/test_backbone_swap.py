@@ -4,7 +4,7 @@ import pytest
 import torch
 from support import command, score, train, write_config
 
-from mmfewshot_ext.engine.checkpoint import read_checkpoint
+from mmfewshot_ext.engine.checkpoints.checkpoint import read_checkpoint
 
 ALL = dict(out_indices=(0, 1, 2, 3))
 SWIN = dict(embed_dims=8, depths=[1] * 4, num_heads=[1] * 4)

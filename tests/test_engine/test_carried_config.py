@@ -11,9 +11,13 @@ from support import command, last_error, train, write_config
 
 from mmfewshot_ext.apis import FewShotClsInferencer, FewShotSegInferencer
 from mmfewshot_ext.datasets.readers import ShapeIcons, ShapeScenes
-from mmfewshot_ext.engine import carried_config
-from mmfewshot_ext.engine.catalog import load_config, reading_each_config_once, shipped_configs
-from mmfewshot_ext.engine.checkpoint import Checkpoint, read_checkpoint
+from mmfewshot_ext.engine.checkpoints import carried_config
+from mmfewshot_ext.engine.checkpoints.checkpoint import Checkpoint, read_checkpoint
+from mmfewshot_ext.engine.config.catalog import (
+    load_config,
+    reading_each_config_once,
+    shipped_configs,
+)
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.registry import MODELS
 

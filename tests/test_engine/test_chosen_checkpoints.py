@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from support import command, score, train, write_config
 
-from mmfewshot_ext.engine.checkpoint import read_checkpoint
+from mmfewshot_ext.engine.checkpoints.checkpoint import read_checkpoint
 
 SMALL = "reader = dict(num_images=40)\nnum_episodes = 2\nnum_seeds = 1"
 VALIDATED = """

@@ -3,9 +3,9 @@
 import pytest
 from support import assert_same_weights, command, logged, write_config
 
-from mmfewshot_ext.engine.catalog import load_config
-from mmfewshot_ext.engine.checked_config import checked_config
-from mmfewshot_ext.engine.checkpoint import read_checkpoint
+from mmfewshot_ext.engine.checkpoints.checkpoint import read_checkpoint
+from mmfewshot_ext.engine.config.catalog import load_config
+from mmfewshot_ext.engine.config.checked_config import checked_config
 
 SHORT = "train_dataloader = dict(num_batch_per_epoch=3)", "custom_hooks = []", "num_episodes = 2"
 STEPS = 'param_scheduler = [dict(type="MultiStepLR", by_epoch=True, milestones=[1, 2]{})]'

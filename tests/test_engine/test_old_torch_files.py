@@ -7,8 +7,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mmfewshot_ext.engine.checkpoint import read_tensors
-from mmfewshot_ext.engine.old_torch_files import STORAGE_TYPES
+from mmfewshot_ext.engine.checkpoints.checkpoint import read_tensors
+from mmfewshot_ext.engine.checkpoints.old_torch_files import STORAGE_TYPES
 from mmfewshot_ext.errors import FewShotError
 
 

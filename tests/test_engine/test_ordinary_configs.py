@@ -9,10 +9,10 @@ from mmseg.models.decode_heads import PSPHead
 from PIL import Image
 from support import command, dataset_of, logged, model_of, score, train, write_config
 
-from mmfewshot_ext.engine.catalog import load_config
-from mmfewshot_ext.engine.checked_config import checked_config
-from mmfewshot_ext.engine.checkpoint import read_checkpoint
-from mmfewshot_ext.engine.settings import model_config
+from mmfewshot_ext.engine.checkpoints.checkpoint import read_checkpoint
+from mmfewshot_ext.engine.config.catalog import load_config
+from mmfewshot_ext.engine.config.checked_config import checked_config
+from mmfewshot_ext.engine.config.settings import model_config
 from mmfewshot_ext.registry import DATASETS
 
 

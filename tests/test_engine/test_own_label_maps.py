@@ -8,8 +8,8 @@ from PIL import Image
 from support import command, dataset_of, last_error, score, train, write_config
 
 from mmfewshot_ext.datasets.readers import CocoJSON, LabelMapFolders
-from mmfewshot_ext.engine.catalog import load_config
-from mmfewshot_ext.engine.checked_config import checked_config
+from mmfewshot_ext.engine.config.catalog import load_config
+from mmfewshot_ext.engine.config.checked_config import checked_config
 from mmfewshot_ext.errors import FewShotError
 
 CLASSES = ["a", "b", "c", "d", "e"]

@@ -17,8 +17,8 @@ from support import (
 )
 
 from mmfewshot_ext.datasets.readers import ShapeIcons
-from mmfewshot_ext.engine.catalog import load_config, shipped_configs, shipped_weights
-from mmfewshot_ext.engine.checkpoint import add_provenance, read_checkpoint
+from mmfewshot_ext.engine.checkpoints.checkpoint import add_provenance, read_checkpoint
+from mmfewshot_ext.engine.config.catalog import load_config, shipped_configs, shipped_weights
 from mmfewshot_ext.engine.muon import MuonWithAdam
 
 PRETRAIN, FINETUNE = (f"csam_conv4_mini-imagenet-{step}" for step in ("pretrain", "finetune"))

@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 from support import command, last_error, score, train, write_config
 
-from mmfewshot_ext.engine.checkpoint import read_checkpoint
+from mmfewshot_ext.engine.checkpoints.checkpoint import read_checkpoint
 
 
 @pytest.fixture

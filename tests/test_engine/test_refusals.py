@@ -10,7 +10,7 @@ import timm
 import torch
 from support import DATA, assert_same_weights, command, last_error, score, train
 
-from mmfewshot_ext.engine.checkpoint import latest_checkpoint, read_checkpoint
+from mmfewshot_ext.engine.checkpoints.checkpoint import latest_checkpoint, read_checkpoint
 from mmfewshot_ext.models.heads import RelationHead
 
 BAM = {"model.ensemble.attention": None, "model.loss_pfom": None}

@@ -14,9 +14,9 @@ from support import ROOT, assert_same_weights, finish, score, script, train
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from mmfewshot_ext.datasets import EpisodeDataset
-from mmfewshot_ext.engine.cache import PlannedCache
-from mmfewshot_ext.engine.checkpoint import latest_checkpoint, read_checkpoint
-from mmfewshot_ext.engine.train_loop import StepBatches
+from mmfewshot_ext.engine.checkpoints.checkpoint import latest_checkpoint, read_checkpoint
+from mmfewshot_ext.engine.loops.cache import PlannedCache
+from mmfewshot_ext.engine.loops.train_loop import StepBatches
 from mmfewshot_ext.models.segmentors import BaseAndMetaSegmentor
 
 both_tasks = pytest.mark.parametrize("name", ["dbam", "csam"])

@@ -9,7 +9,7 @@ from support import assert_same_weights, command, dataset_of, last_error, train
 from torch import nn
 
 from mmfewshot_ext.models.backbones import TimmResNet
-from mmfewshot_ext.models.layers.map_store import MapStore
+from mmfewshot_ext.models.fast.map_store import MapStore
 
 FEW_VIEWS = {"train_dataloader.dataset.num_views": 2, "train_dataloader.batch_size": 8}
 

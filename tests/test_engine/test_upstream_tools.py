@@ -14,7 +14,7 @@ from PIL import Image
 from support import ROOT, assert_same_weights, score, train
 
 from mmfewshot_ext.datasets.readers import ShapeScenes
-from mmfewshot_ext.engine.catalog import load_config
+from mmfewshot_ext.engine.config.catalog import load_config
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.models.layers.resize import resize
 

@@ -18,10 +18,10 @@ from support import (
 )
 from torch import nn
 
-from mmfewshot_ext.engine.catalog import load_config
-from mmfewshot_ext.engine.checkpoint import read_checkpoint
-from mmfewshot_ext.engine.rate_keys import check_custom_keys
-from mmfewshot_ext.engine.stage_1 import load_stage_1
+from mmfewshot_ext.engine.checkpoints.checkpoint import read_checkpoint
+from mmfewshot_ext.engine.checkpoints.stage_1 import load_stage_1
+from mmfewshot_ext.engine.config.catalog import load_config
+from mmfewshot_ext.engine.config.rate_keys import check_custom_keys
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.models.backbones import TimmResNet
 from mmfewshot_ext.models.heads import MetaDecoder

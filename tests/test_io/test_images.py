@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from mmfewshot_ext.errors import FewShotError
-from mmfewshot_ext.io import stored
-from mmfewshot_ext.io.images import read_image
-from mmfewshot_ext.io.queries import Queries
+from mmfewshot_ext.io.images import read_image, stored
+from mmfewshot_ext.labelling.queries import Queries
 
 RGB = np.random.default_rng(0).integers(0, 256, (6, 9, 3), np.uint8)
 BGR, GREY = RGB[..., ::-1], RGB[..., 0]

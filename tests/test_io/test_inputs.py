@@ -6,8 +6,8 @@ import pytest
 from colour_models import save
 
 from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.io.annotations.pairing import pair_masks
 from mmfewshot_ext.io.inputs import LeftOut, check_outputs, find_images
-from mmfewshot_ext.io.pairing import pair_masks
 from mmfewshot_ext.io.tables import write_table
 
 

@@ -10,8 +10,8 @@ from hypothesis.extra.numpy import arrays
 from PIL import Image
 
 from mmfewshot_ext.errors import FewShotError
-from mmfewshot_ext.io.annotations import Annotations
-from mmfewshot_ext.io.masks import parse_value
+from mmfewshot_ext.io.annotations.annotation_set import Annotations
+from mmfewshot_ext.io.annotations.masks import parse_value
 from mmfewshot_ext.visualization.drawing import PALETTE
 
 seeded = settings(derandomize=True, deadline=None, max_examples=25, database=None)

@@ -11,8 +11,8 @@ from PIL import Image
 from pycocotools import mask as rle_tools
 
 from mmfewshot_ext.errors import FewShotError
-from mmfewshot_ext.io.examples import Examples
-from mmfewshot_ext.io.shapes import Region, Shapes, polygon
+from mmfewshot_ext.io.annotations.shapes import Region, Shapes, polygon
+from mmfewshot_ext.labelling.segment.examples import Examples
 
 SIZE = 20, 30
 CAT, DOG = np.zeros((2, *SIZE), np.uint8)

@@ -10,10 +10,10 @@ from PIL import Image
 from support import DATA, command, model_of, real_data, reference, score, write_released
 
 from mmfewshot_ext.apis.convert import META_LEARNER
-from mmfewshot_ext.engine.catalog import load_config
-from mmfewshot_ext.engine.checkpoint import read_checkpoint
-from mmfewshot_ext.engine.stage_1 import Stage1Weights
-from mmfewshot_ext.engine.weights import load_for_inference
+from mmfewshot_ext.engine.checkpoints.checkpoint import read_checkpoint
+from mmfewshot_ext.engine.checkpoints.stage_1 import Stage1Weights
+from mmfewshot_ext.engine.checkpoints.weights import load_for_inference
+from mmfewshot_ext.engine.config.catalog import load_config
 from mmfewshot_ext.evaluation import EpisodeIoU
 
 CONFIG = "bam_r50-released_pascal-5i"

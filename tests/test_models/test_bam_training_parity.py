@@ -12,8 +12,8 @@ import torch
 from mmengine.optim import build_optim_wrapper
 from support import DATA, command, logged, write_released
 
-from mmfewshot_ext.engine.catalog import load_config
-from mmfewshot_ext.engine.checkpoint import read_checkpoint
+from mmfewshot_ext.engine.checkpoints.checkpoint import read_checkpoint
+from mmfewshot_ext.engine.config.catalog import load_config
 
 SAMPLES = 32  # stored values of each tensor
 TOLERANCE = 1e-3  # of a loss, of a tensor, and of a tensor's change

@@ -4,8 +4,8 @@ import pytest
 import torch
 from support import dataset_of, model_of
 
-from mmfewshot_ext.engine.catalog import load_config
-from mmfewshot_ext.engine.weights import load_for_inference
+from mmfewshot_ext.engine.checkpoints.weights import load_for_inference
+from mmfewshot_ext.engine.config.catalog import load_config
 
 close = torch.testing.assert_close
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]

@@ -13,8 +13,8 @@ from support import DATA, command, dataset_of, last_error, model_of, real_data, 
 
 from mmfewshot_ext.apis.convert import HSNET, PFENET
 from mmfewshot_ext.datasets.authors_transforms import IgnoredAsBackground
-from mmfewshot_ext.engine.catalog import load_config
-from mmfewshot_ext.engine.weights import load_for_inference
+from mmfewshot_ext.engine.checkpoints.weights import load_for_inference
+from mmfewshot_ext.engine.config.catalog import load_config
 from mmfewshot_ext.evaluation import EpisodeIoU
 from mmfewshot_ext.models.layers.resize import restore
 

@@ -8,8 +8,8 @@ from mmpretrain.registry import MODELS
 from mmpretrain.structures import DataSample
 from support import model_of
 
-from mmfewshot_ext.engine.catalog import load_config
-from mmfewshot_ext.engine.weights import load_for_inference
+from mmfewshot_ext.engine.checkpoints.weights import load_for_inference
+from mmfewshot_ext.engine.config.catalog import load_config
 
 close = torch.testing.assert_close
 LABELS = torch.tensor([0, 0, 1, 2, 2, 2])

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from torch import nn
 
 from mmfewshot_ext.models.backbones import TimmResNet
+from mmfewshot_ext.models.fast.winograd import WinogradConv2d, gains_from_winograd
 from mmfewshot_ext.models.layers.conv_block import ConvBlock
 from mmfewshot_ext.models.layers.feature_maps import FeatureMaps
-from mmfewshot_ext.models.layers.winograd import WinogradConv2d, gains_from_winograd
 
 
 @settings(max_examples=10)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from mmfewshot_ext.apis import FewShotSegInferencer
 from mmfewshot_ext.apis.export import export_onnx
-from mmfewshot_ext.engine.catalog import load_config
+from mmfewshot_ext.engine.config.catalog import load_config
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.models.fitted import scale, specks, tiles
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import assert_same_weights, command, model_of, train, write_tiny_dinov2_dbam
 
-from mmfewshot_ext.engine.checkpoint import read_checkpoint
+from mmfewshot_ext.engine.checkpoints.checkpoint import read_checkpoint
 from mmfewshot_ext.models.layers.part_whitening import PartWhitening
 from mmfewshot_ext.models.losses import SoftIoULoss
 from mmfewshot_ext.models.segmentors import DenseMatchingSegmentor

@@ -8,7 +8,7 @@ from skimage import data, draw
 from support import ROOT
 
 from mmfewshot_ext.apis import FewShotSegInferencer
-from mmfewshot_ext.engine.catalog import load_config, shipped_weights
+from mmfewshot_ext.engine.config.catalog import load_config, shipped_weights
 
 NAME = "dbam_dinov2-s_pascal-5i"
 # By fold: the IoU of the coins from other coins, and the confidence from those and from a cat.

@@ -9,11 +9,11 @@ import numpy as np
 from pycocotools import mask as rle_tools
 
 from mmfewshot_ext.errors import FewShotError, some_of
+from mmfewshot_ext.io.annotations.labelling_tools import from_coco
+from mmfewshot_ext.io.annotations.shapes import IGNORED, clean_name
 from mmfewshot_ext.io.files import read_json, read_lines, reading
 from mmfewshot_ext.io.images import check_bands, read_image
 from mmfewshot_ext.io.inputs import LeftOut
-from mmfewshot_ext.io.labelling_tools import from_coco
-from mmfewshot_ext.io.shapes import IGNORED, clean_name
 from mmfewshot_ext.registry import DATASETS
 from mmfewshot_ext.structures import IGNORE
 

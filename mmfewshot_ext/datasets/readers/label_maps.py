@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from mmfewshot_ext.errors import FewShotError
-from mmfewshot_ext.io.decoding import decode
+from mmfewshot_ext.io.annotations.mask_set import MaskSet
+from mmfewshot_ext.io.annotations.masks import Survey, survey
+from mmfewshot_ext.io.annotations.naming import Naming
+from mmfewshot_ext.io.annotations.pairing import find_label_maps
 from mmfewshot_ext.io.images import check_bands, read_image
+from mmfewshot_ext.io.images.decoding import decode
+from mmfewshot_ext.io.images.stored import turn
 from mmfewshot_ext.io.inputs import LeftOut
-from mmfewshot_ext.io.mask_set import MaskSet
-from mmfewshot_ext.io.masks import Survey, survey
-from mmfewshot_ext.io.naming import Naming
-from mmfewshot_ext.io.pairing import find_label_maps
-from mmfewshot_ext.io.stored import turn
 from mmfewshot_ext.registry import DATASETS
 
 from .folds import Folds

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmfewshot_ext.models.layers.fast_copy import fast_copy
+from mmfewshot_ext.models.fast.fast_copy import fast_copy
 from mmfewshot_ext.registry import MODELS
 
 from .timm_base import TimmNetwork

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from mmfewshot_ext.models.backbones.timm_base import TimmNetwork
-from mmfewshot_ext.models.layers.fast_copy import fast_copy
+from mmfewshot_ext.models.fast.fast_copy import fast_copy
 from mmfewshot_ext.registry import MODELS
 
 WINDOW = 0.6

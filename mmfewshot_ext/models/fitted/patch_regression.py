@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmfewshot_ext.models.layers.linear import dot
+from mmfewshot_ext.models.fast.linear import dot
 from mmfewshot_ext.structures import Encoded
 
 PENALTY = 3e-4  # for features of length 1, and weights that sum to 1

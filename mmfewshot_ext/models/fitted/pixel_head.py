@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmfewshot_ext.models.layers.linear import dot
+from mmfewshot_ext.models.fast.linear import dot
 from mmfewshot_ext.structures import IGNORE, Encoded
 
 PIXELS = 10_000  # drawn from each example

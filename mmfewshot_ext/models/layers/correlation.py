@@ -14,7 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .linear import dot
+from mmfewshot_ext.models.fast.linear import dot
 
 
 def unit_vectors(cells: Tensor) -> Tensor:

@@ -7,11 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .coarse_map import coarse_map
-from .fast_copy import fast_copy
-from .frozen import is_fixed
+from mmfewshot_ext.models.fast.coarse_map import coarse_map
+from mmfewshot_ext.models.fast.fast_copy import fast_copy
+from mmfewshot_ext.models.fast.frozen import is_fixed
+from mmfewshot_ext.models.fast.winograd import WinogradConv2d
+
 from .resize import resize
-from .winograd import WinogradConv2d
 
 
 class FeatureMaps(Sequence[Tensor]):

@@ -5,8 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mmfewshot_ext.compat import is_compiling
-
-from .linear import dot
+from mmfewshot_ext.models.fast.linear import dot
 
 SCALE = 4  # cells of the upsampled map along one side of a patch
 

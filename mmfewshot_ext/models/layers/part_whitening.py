@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from mmengine.dist import all_reduce
 from torch import Tensor, nn
 
-from .linear import dot
+from mmfewshot_ext.models.fast.linear import dot
 
 
 class PartWhitening(nn.Module):

@@ -16,11 +16,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.models.fast.linear import dot
 from mmfewshot_ext.structures import Encoded
 
 from . import guidance
 from .exemplars import summarise
-from .linear import dot
 
 # A mask's two sides, by label. The background is more varied, and gets more exemplars.
 SIDES = {"background": 0, "foreground": 1}

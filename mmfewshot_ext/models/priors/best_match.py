@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from mmfewshot_ext.models.fast.linear import dot
 from mmfewshot_ext.models.layers.feature_maps import FeatureMaps
-from mmfewshot_ext.models.layers.linear import dot
 from mmfewshot_ext.registry import MODELS
 from mmfewshot_ext.structures import Encoded
 

@@ -15,7 +15,7 @@ from torch import Tensor
 from typing_extensions import Self
 
 from mmfewshot_ext.errors import FewShotError
-from mmfewshot_ext.models.layers.fast_copy import fast_copy
+from mmfewshot_ext.models.fast.fast_copy import fast_copy
 from mmfewshot_ext.models.layers.feature_maps import FeatureMaps
 from mmfewshot_ext.models.layers.pooling import masked_average
 from mmfewshot_ext.models.layers.resize import resize, restore

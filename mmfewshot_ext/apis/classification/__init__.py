@@ -1,1 +1,0 @@
-"""The parts of ``classify`` around the model: checking, scoring, refusing and sorting."""

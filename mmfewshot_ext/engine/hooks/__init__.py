@@ -1,0 +1,1 @@
+"""Hooks for the runner's checkpoints, checks and pictures."""

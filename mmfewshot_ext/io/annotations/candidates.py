@@ -1,0 +1,145 @@
+"""The masks and annotations that a user's ``--masks`` offer, each with the image that it is for."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePath, PureWindowsPath
+
+from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.io.formats import (
+    ANNOTATION_FORMATS,
+    ANNOTATION_SUFFIXES,
+    IMAGE_SUFFIXES,
+    other_format,
+    suffix,
+)
+from mmfewshot_ext.io.images.decoding import ImageLike, Page
+from mmfewshot_ext.io.inputs import LeftOut, fold, identity, walk
+
+from .labelling_tools import (
+    YOLO_NAME_FILES,
+    Listing,
+    find_yolo_names,
+    read_annotations,
+    read_yolo_names,
+)
+from .shapes import Shapes
+
+Mask = ImageLike | Page | Shapes
+"""What marks the classes in one image: pixels, or shapes."""
+
+_WORDS = "masks?|seg|segmentation|labels?|annotations?|ann|gt|truth"
+_MASK_WORD = re.compile(rf"^({_WORDS})[-_. ]|([-_. ]({_WORDS}))+$")
+_ROLE_FOLDERS = frozenset(
+    {"images", "img", "imgs", "img_dir", "jpegimages", "..", "."}
+    | {"masks", "labels", "annotations", "ann", "ann_dir", "segmentationclass"}
+)
+
+
+def without_mask_word(stem: str) -> str:
+    """``a`` for the folded stems ``a_mask``, ``a-segmentation``, ``mask_a`` and ``a.jpg``."""
+    bare = _MASK_WORD.sub("", stem)
+    return PurePath(bare).stem if PurePath(bare).suffix in IMAGE_SUFFIXES else bare
+
+
+def folders_of(path: PurePath) -> tuple[str, ...]:
+    """The folders that a file lies in, innermost first, without those that only tell its role."""
+    names = map(fold, reversed(path.parent.parts))
+    return tuple(name for name in names if name not in _ROLE_FOLDERS)
+
+
+@dataclass(eq=False)
+class Offer:
+    """A mask or annotation, and what is known of the image that it is for.
+
+    Attributes:
+        mask: Its file, which has not been read yet, or its shapes.
+        path: Its own path, or the image's path as a COCO or CSV file lists it.
+        folders: The innermost folders that the image must lie in, as :func:`folders_of` gives.
+        yolo_names: The class names that the user gave for YOLO labels.
+    """
+
+    mask: Path | Shapes
+    path: PurePath
+    folders: tuple[str, ...] = ()
+    yolo_names: Mapping[int, str] | None = None
+
+    def __str__(self) -> str:
+        if isinstance(self.mask, Shapes):
+            return f"{self.path.as_posix()} in {self.mask.source}"
+        return str(self.mask)
+
+    @property
+    def is_readable(self) -> bool:
+        """Whether its name is that of a kind of file that is read."""
+        known = IMAGE_SUFFIXES | ANNOTATION_SUFFIXES
+        return isinstance(self.mask, Shapes) or suffix(self.mask) in known
+
+    def read(self) -> Path | Shapes | Listing:
+        """The shapes in its file, or the path itself if that is a mask image."""
+        path = self.mask
+        if isinstance(path, Shapes):
+            return path
+        if problem := other_format(path):
+            raise FewShotError(f"{problem}: give {ANNOTATION_FORMATS}")
+        if suffix(path) not in ANNOTATION_SUFFIXES:
+            return path
+        names = self.yolo_names
+        if names is None and suffix(path) == ".txt" and (file := find_yolo_names(path.parent)):
+            names = read_yolo_names(file)
+        return read_annotations(path, names)
+
+
+def offers_in(item: Path, examples: Collection[object], left_out: LeftOut) -> list[Offer]:
+    """What a file or a folder offers.
+
+    Args:
+        item: A mask, an annotation file, YOLO's ``data.yaml``, or a folder of masks or annotations.
+        examples: The identities of the example images, which may share a folder with their masks.
+        left_out: Receives a folder's hidden files.
+    """
+    if suffix(item) in (".yaml", ".yml") and item.is_file():
+        names = read_yolo_names(item)
+        labels = [path for path in walk(item.parent, LeftOut()) if suffix(path) == ".txt"]
+        return _files_under(item.parent, labels, names)
+    if item.is_dir():
+        files = walk(item, left_out, results=True)
+        return _files_under(item, (path for path in files if identity(path) not in examples))
+    if item.name in YOLO_NAME_FILES:  # it is found from the labels beside it
+        return []
+    if identity(item) in examples:
+        raise FewShotError(f"{item} is given as both an image and a mask")
+    return opened(Offer(item, absolute(item)))
+
+
+def opened(offer: Offer) -> list[Offer]:
+    """An offer for each image of a file that lists many. Any other offer stays as it is."""
+    listing = offer.read()
+    if not isinstance(listing, list):
+        return [offer]
+    offers = []
+    for name, shapes in listing:
+        path = PureWindowsPath(name)  # which reads both kinds of slash
+        elsewhere = bool(path.root) and not os.path.lexists(name)  # on another computer, say
+        offers.append(Offer(shapes, path, () if elsewhere else _listed_folders(path)))
+    return offers
+
+
+def _listed_folders(path: PureWindowsPath) -> tuple[str, ...]:
+    return folders_of(path.relative_to(path.anchor))
+
+
+def _files_under(
+    folder: Path, files: Iterable[Path], yolo_names: Mapping[int, str] | None = None
+) -> list[Offer]:
+    return [
+        Offer(path, absolute(path), folders_of(path.relative_to(folder)), yolo_names)
+        for path in files
+        if path.name not in YOLO_NAME_FILES
+    ]
+
+
+def absolute(path: Path) -> PurePath:
+    """The whole path of a file, without following the links in it."""
+    return PurePath(os.path.normpath(path.absolute()))

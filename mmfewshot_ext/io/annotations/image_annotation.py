@@ -1,0 +1,92 @@
+"""What is marked in one image, whether it was painted as pixels or drawn as shapes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+
+from mmfewshot_ext.io.images.stored import turn
+from mmfewshot_ext.structures import IGNORE
+
+from .shapes import BACKGROUND, IGNORED, Shapes, Size
+
+
+class Annotation(ABC):
+    """The classes in one image. Each array is made when it is asked for, at the upright size.
+
+    Attributes:
+        labels: The labels of the classes that it marks, in ascending order.
+    """
+
+    labels: list[int]
+
+    @abstractmethod
+    def mask(self, label: int | None) -> np.ndarray:
+        """H x W ``uint8``: 1 on a class, 0 off it, and 255 to ignore. Classes may overlap.
+
+        For ``None``, or for a class that the image lacks, there is no 1.
+        """
+
+    @abstractmethod
+    def label_map(self) -> np.ndarray:
+        """H x W ``uint8`` labels, with 0 for the background and 255 to ignore."""
+
+    @abstractmethod
+    def object_map(self) -> np.ndarray | None:
+        """H x W ``int32`` with a number from 1 for each object, and 0 elsewhere.
+
+        It is ``None`` where the annotation does not tell objects apart, as in a label map.
+        """
+
+
+class Painted(Annotation):
+    """A mask image, as a label map."""
+
+    def __init__(self, label_map: np.ndarray, objects: Callable[[], np.ndarray | None]):
+        self._label_map, self._objects = label_map, objects
+        present = np.zeros(256, bool)
+        present[label_map] = True
+        self.labels = (np.flatnonzero(present[1:IGNORE]) + 1).tolist()
+
+    def mask(self, label: int | None) -> np.ndarray:
+        table = np.zeros(256, np.uint8)
+        table[IGNORE] = IGNORE
+        if label:
+            table[label] = 1
+        return table[self._label_map]
+
+    def label_map(self) -> np.ndarray:
+        return self._label_map
+
+    def object_map(self) -> np.ndarray | None:
+        return self._objects()
+
+
+class Drawn(Annotation):
+    """Shapes. Where those of two classes or objects overlap, a map shows the later one."""
+
+    def __init__(self, shapes: Shapes, labels: dict[str, int], size: Size, orientation: int):
+        self._shapes, self._labels, self._size, self._turn = shapes, labels, size, orientation
+        self.labels = sorted(labels[name] for name in shapes.names if name in labels)
+
+    def _paint(self, labels: dict[str, int]) -> np.ndarray:
+        values = labels | {BACKGROUND: 0, IGNORED: IGNORE}
+        each = [values.get(region.name) for region in self._shapes.regions]
+        return turn(self._shapes.paint(each, self._size), self._turn)
+
+    def mask(self, label: int | None) -> np.ndarray:
+        return self._paint({name: 1 for name, own in self._labels.items() if own == label})
+
+    def label_map(self) -> np.ndarray:
+        return self._paint(self._labels)
+
+    def object_map(self) -> np.ndarray:
+        numbers: dict[object, int] = {}
+        values: list[int | None] = []
+        for place, (name, _, group) in enumerate(self._shapes.regions):
+            if name in self._labels:
+                key = place if group is None else (name, str(group))
+                values.append(numbers.setdefault(key, len(numbers) + 1))
+            else:
+                values.append(0 if name in (BACKGROUND, IGNORED) else None)
+        return turn(self._shapes.paint(values, self._size, "I"), self._turn)

@@ -1,0 +1,276 @@
+"""Which mask or annotation belongs to which image."""
+
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple
+
+from mmfewshot_ext.errors import FewShotError, some_of
+from mmfewshot_ext.io.formats import (
+    ANNOTATION_FORMATS,
+    IMAGE_SUFFIXES,
+    VIDEO_SUFFIXES,
+    other_format,
+    suffix,
+)
+from mmfewshot_ext.io.images.decoding import ImageLike, Page, count_pages
+from mmfewshot_ext.io.inputs import Found, LeftOut, as_list, fold, identity, list_images
+
+from .candidates import Mask, Offer, absolute, folders_of, offers_in, opened, without_mask_word
+from .shapes import Shapes
+
+NO_ANNOTATION = "no annotation"
+NOTHING_MARKED = "listed with no annotation; --negatives uses such images as negative examples"
+NO_IMAGE = "belongs to none of the images"
+
+
+class Pair(NamedTuple):
+    """An image, what messages call it, and its mask."""
+
+    image: ImageLike | Page
+    name: str
+    mask: Mask
+
+
+class Pairing(NamedTuple):
+    """The ``pairs``, and what was left out of them among the ``images`` and among the ``masks``."""
+
+    pairs: list[Pair]
+    images: LeftOut
+    masks: LeftOut
+
+
+def pair_masks(
+    images: Sequence[Found],
+    masks: Any,
+    negatives: bool = False,
+    in_order: bool = True,
+    partial: bool = False,
+) -> Pairing:
+    """Give each image its mask. A stack and its stack of masks give a pair for each page.
+
+    With mask images, every image needs one. With annotation files, an image that has none is left
+    out, because a partly labelled folder is the normal state of one.
+
+    Args:
+        images: From :func:`find_images`.
+        masks: Mask images, annotation files, folders of either, or a YOLO ``data.yaml``.
+        negatives: Keep the images that an export lists with no annotation.
+        in_order: Pair as many masks as images by their places, if their names are unrelated.
+        partial: Also leave out the images that have no mask image, unless that is all of them.
+    """
+    given, result = as_list(masks), Pairing([], LeftOut(), LeftOut())
+    for item in [*(image.source for image in images), *given]:
+        if isinstance(item, Path) and not item.exists():
+            raise FewShotError(f"{item} does not exist")
+    images = _without_masks(images, [item for item in given if isinstance(item, Path)])
+    own = {identity(image.source) for image in images if isinstance(image.source, Path)}
+    offers = [offers_in(m, own, result.masks) if isinstance(m, Path) else None for m in given]
+    found: Sequence[Any]
+    if _pair_in_order(images, given, offers, in_order):
+        found = [each[0].read() if each else mask for mask, each in zip(given, offers, strict=True)]
+    elif None in offers or not all(isinstance(image.source, Path) for image in images):
+        raise FewShotError(
+            f"Images or masks without file names pair in order, so each of the {len(images)} "
+            f"images needs its own entry in masks, which has {len(given)}"
+        )
+    else:
+        offered = [offer for each in offers for offer in each or ()]
+        found = _pair_by_name(images, offered, given, result, partial)
+    for image, mask in zip(images, found, strict=True):
+        if mask is None:
+            result.images.add(NO_ANNOTATION, image.name)
+        elif isinstance(mask, Shapes) and not (mask.regions or mask.checked or negatives):
+            result.images.add(NOTHING_MARKED, image.name)
+        else:
+            result.pairs.extend(_by_page(image, mask))
+    if not result.pairs:
+        names = some_of((image.name for image in images), 3)
+        raise FewShotError(f"Nothing is marked on {names} in {some_of(given, 3)}")
+    return result
+
+
+def find_label_maps(images: Path, masks: Path, left_out: LeftOut) -> dict[Path, Path]:
+    """The mask image of every image in a dataset's folder. No file is opened."""
+    paths = list_images(images, left_out)
+    found = [Found(path, str(path), path.relative_to(images)) for path in paths]
+    offers = [o for o in offers_in(masks, (), left_out) if o.path.suffix.lower() in IMAGE_SUFFIXES]
+    chosen = _choose(found, offers)
+    if None in chosen:
+        raise _no_mask(found[chosen.index(None)], offers, [masks])
+    _count_unused(offers, chosen, left_out)
+    return {path: Path(offer.path) for path, offer in zip(paths, chosen, strict=True) if offer}
+
+
+def _without_masks(images: Sequence[Found], given: list[Path]) -> list[Found]:
+    """Drop the masks that were found as images, because they lie in a folder of images."""
+    masks, stems = set(map(identity, given)), {_stem(image.source) for image in images}
+
+    def is_mask(image: Found) -> bool:
+        if image.place is None or not isinstance(image.source, Path):
+            return False
+        around = [identity(path) in masks for path in (image.source, *image.source.parents)]
+        depth, stem = len(image.place.parts), fold(image.source.stem)
+        bare = without_mask_word(stem)
+        return any(around[:depth]) or (any(around) and bare != stem and bare in stems)
+
+    return [image for image in images if not is_mask(image)] or list(images)
+
+
+def _stem(source: object) -> str | None:
+    return fold(source.stem) if isinstance(source, PurePath) else None
+
+
+def _pair_in_order(
+    images: Sequence[Found], given: list[Any], offers: list[list[Offer] | None], allowed: bool
+) -> bool:
+    """Whether there is one mask for each image, and no name speaks against their order."""
+    one_each = len(given) == len(images) and all(
+        each is None or [offer.mask for offer in each] == [item]
+        for item, each in zip(given, offers, strict=True)
+    )
+    if not one_each or not (allowed or len(images) == 1):
+        return False
+    stems = [_stem(image.source) for image in images]
+    if None in offers or None in stems or len(images) == 1:
+        return True
+    mask_stems = [_stem(item) or "" for item in given]
+    if any(stem in stems or without_mask_word(stem) in stems for stem in mask_stems):
+        return False
+    own, theirs = _telling_parts([stem or "" for stem in stems]), _telling_parts(mask_stems)
+    known = set(own)
+    return all(mine == its or its not in known for mine, its in zip(own, theirs, strict=True))
+
+
+def _telling_parts(stems: list[str]) -> list[frozenset[str]]:
+    """The words and numbers of each name, without those that all of the names have."""
+    parts = [frozenset(re.findall(r"[1-9]\d*|[^\W\d_]+", stem)) for stem in stems]
+    shared = frozenset.intersection(*parts)
+    return [each - shared for each in parts]
+
+
+def _pair_by_name(
+    images: Sequence[Found], offers: list[Offer], given: list[Path], result: Pairing, partial: bool
+) -> list[Mask | None]:
+    chosen = _choose(images, offers)
+    if not any(chosen):  # a folder may hold one file about all of its images
+        offers = [each for offer in offers for each in _opened_if_listing(offer)]
+        chosen = _choose(images, offers)
+    masks: list[Any] = [offer and offer.read() for offer in chosen]
+    for index, mask in enumerate(masks):
+        if isinstance(mask, list):  # a listing that is named after the image
+            (entry,) = _choose([images[index]], opened(chosen[index]))  # type: ignore[arg-type]
+            masks[index] = entry and entry.mask
+    may_lack = any(isinstance(mask, Shapes) or (partial and mask) for mask in masks)
+    if None in masks and not may_lack:
+        raise _no_mask(images[masks.index(None)], offers, given)
+    _count_unused(offers, chosen, result.masks)
+    return masks
+
+
+def _count_unused(offers: list[Offer], chosen: list[Offer | None], left_out: LeftOut) -> None:
+    used = set(chosen)
+    for offer in offers:
+        if offer not in used and not (isinstance(offer.mask, Shapes) and not offer.mask.regions):
+            left_out.add(NO_IMAGE, offer)
+
+
+def _opened_if_listing(offer: Offer) -> list[Offer]:
+    may_list = isinstance(offer.mask, Path) and suffix(offer.mask) in (".json", ".csv", ".xml")
+    return opened(offer) if may_list else [offer]
+
+
+def _choose(images: Sequence[Found], offers: list[Offer]) -> list[Offer | None]:
+    """For each image, the offer that has its name and agrees best with its folders."""
+    by_stem, by_place = defaultdict(list), defaultdict(list)
+    for image in images:
+        by_stem[_stem(image.source)].append(image)
+    for offer in offers:
+        stem = fold(offer.path.stem)
+        exact = stem in by_stem or isinstance(offer.mask, Shapes)
+        if offer.is_readable or other_format(Path(offer.path)):
+            by_place[stem if exact else without_mask_word(stem), offer.folders].append(offer)
+    claims: dict[Offer, dict[int, tuple]] = defaultdict(dict)
+    for index, image in enumerate(images):
+        assert isinstance(image.source, Path)
+        stem, folders = fold(image.source.stem), folders_of(absolute(image.source))
+        places = ((stem, folders[:depth]) for depth in range(len(folders) + 1))
+        fits = {o: _fit(image, folders, o) for place in places for o in by_place.get(place, ())}
+        if len(namesakes := by_stem[stem]) > 1 and len(fits) > 1:
+            fits = {o: (_points_to(o, image, namesakes), *fit) for o, fit in fits.items()}
+        else:
+            fits = {o: (0, *fit) for o, fit in fits.items()}
+        if best := _best(fits):
+            if len(best) > 1:
+                raise FewShotError(
+                    f"{image.name} has several masks: {some_of(best)}. Give only one of them, or "
+                    "rename the other together with its own image"
+                )
+            claims[best[0]][index] = fits[best[0]]
+    chosen: list[Offer | None] = [None] * len(images)
+    for offer, claimants in claims.items():
+        first, *others = _best(claimants)
+        if others:
+            twins = f"{images[first].name} and {images[others[0]].name}"
+            raise FewShotError(f"{twins} have one stem, so would share the mask {offer}")
+        chosen[first] = offer
+    return chosen
+
+
+def _points_to(offer: Offer, image: Found, namesakes: list[Found]) -> int:
+    """1 if a LabelMe file gives this image's path, -1 if it gives a namesake's, and else 0."""
+    is_json = isinstance(offer.mask, Path) and suffix(offer.mask) == ".json"
+    shapes = offer.read() if is_json else None
+    if not (isinstance(shapes, Shapes) and shapes.image and shapes.image.is_file()):
+        return 0
+    meant = (each for each in namesakes if shapes.image.samefile(str(each.source)))
+    return next((1 if each is image else -1 for each in meant), 0)
+
+
+def _best(fits: dict[Any, tuple]) -> list[Any]:
+    top = max(fits.values(), default=None)
+    return [key for key, fit in fits.items() if fit == top]
+
+
+def _fit(image: Found, folders: tuple[str, ...], offer: Offer) -> tuple:
+    """How well an offer with the right name suits an image that lies in ``folders``."""
+    shared = sum(itertools.takewhile(bool, map(str.__eq__, folders, folders_of(offer.path))))
+    mirrored = image.place is not None and folders_of(image.place) == offer.folders
+    same_name = isinstance(offer.mask, Shapes) and fold(offer.path.name) == fold(
+        PurePath(image.name).name
+    )
+    return offer.is_readable, shared, mirrored, same_name
+
+
+def _no_mask(image: Found, offers: list[Offer], given: list[Path]) -> FewShotError:
+    stem = _stem(image.source)
+    near = [offer for offer in offers if without_mask_word(fold(offer.path.stem)) == stem]
+    unread = [problem for offer in offers if (problem := other_format(Path(offer.path)))]
+    if near and near[0].is_readable:
+        cause = f"{near[0]} is for an image of that name in another folder"
+    elif near or (unread and not any(offer.is_readable for offer in offers)):
+        problem = f"{near[0]} is in a format that is not read" if near else unread[0]
+        return FewShotError(f"{problem}: give {ANNOTATION_FORMATS}")
+    else:
+        cause = f"nothing in {some_of(given, 3)} is named after it, as {stem}_mask.png would be"
+    return FewShotError(f"{image.name} has no mask: {cause}")
+
+
+def _by_page(image: Found, mask: Mask) -> list[Pair]:
+    source = image.source
+    if not isinstance(source, Path):
+        return [Pair(source, image.name, mask)]
+    if suffix(source) in VIDEO_SUFFIXES:
+        raise FewShotError(f"{source} is a video: save the frames that you labelled as images")
+    pages, mask_pages = count_pages(source), count_pages(mask) if isinstance(mask, Path) else 1
+    if pages != mask_pages:
+        raise FewShotError(
+            f"{source} has {pages} page(s), but its mask has {mask_pages}: give a mask for every "
+            "page, or save the pages that you labelled as images"
+        )
+    if pages == 1 or not isinstance(mask, Path):
+        return [Pair(source, image.name, mask)]
+    numbers = range(1, pages + 1)
+    return [Pair(Page(source, n), str(Page(source, n)), Page(mask, n)) for n in numbers]

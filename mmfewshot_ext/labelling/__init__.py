@@ -1,0 +1,1 @@
+"""``segment`` and ``classify``. docs/architecture.md traces a run through these modules."""

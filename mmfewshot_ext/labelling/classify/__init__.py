@@ -1,0 +1,1 @@
+"""What ``classify`` does around the model: checking, scoring, refusing and sorting."""

@@ -1,0 +1,1 @@
+"""The journal of a run's results, for both tasks."""

@@ -1,0 +1,1 @@
+"""What ``segment`` does around the model: examples, scores, objects, exports and the report."""

@@ -1,0 +1,183 @@
+"""Results in the formats of labelling tools, with one entry for each object.
+
+Each format is written an image at a time, so memory does not grow with the number of images.
+"""
+
+import contextlib
+import json
+import os
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any, ClassVar, NamedTuple
+
+import numpy as np
+import yaml
+
+from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.io.annotations.shapes import Size
+from mmfewshot_ext.io.record import Record
+
+from .outlines import Outline
+
+FOLDER = "export"
+PICTURE = f"{FOLDER}/images/{{}}.png"
+"""Where the images go that no tool could open as they are, such as a video's frames."""
+COMMON_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp")
+
+
+class Exported(NamedTuple):
+    """One image and its objects.
+
+    Attributes:
+        stem: The name of its results, without a suffix.
+        name: Its file's path under the folder of the queries.
+        size: Its upright height and width.
+        outlines: Its objects.
+        picture: Gives a file of the image that any tool can open. It may have to write one.
+    """
+
+    stem: str
+    name: str
+    size: Size
+    outlines: list[Outline]
+    picture: Callable[[], Path]
+
+
+class Exporter(ABC):
+    """Writes one format, through the record of the result folder.
+
+    Attributes:
+        files: The names that it writes, in which ``{}`` stands for an image's stem.
+    """
+
+    files: ClassVar[tuple[str, ...]]
+
+    def __init__(self, record: Record, classes: Mapping[int, str]):
+        self._record, self._classes = record, classes
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        """Surrounds all calls of :meth:`add`."""
+        yield
+
+    @abstractmethod
+    def add(self, image: Exported) -> None:
+        """Write one image's objects."""
+
+
+class Coco(Exporter):
+    """One file. An object is a polygon or, if it has holes, a mask in run lengths."""
+
+    files = (f"{FOLDER}/coco.json",)
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        self._images: list[dict[str, Any]] = []
+        self._objects = 0
+        with self._record.open(self.files[0]) as file:
+            self._file: IO[bytes] = file
+            file.write(b'{"annotations":[')
+            yield
+            rest = {
+                "images": self._images,
+                "categories": [
+                    {"id": label, "name": name, "supercategory": ""}
+                    for label, name in self._classes.items()
+                ],
+                "info": {"description": "Masks predicted by mmfewshot_ext"},
+                "licenses": [],
+            }
+            file.write(b"\n],\n" + _json(rest).removeprefix(b"{") + b"\n")
+
+    def add(self, image: Exported) -> None:
+        (height, width), number = image.size, len(self._images) + 1
+        self._images.append(dict(id=number, file_name=image.name, height=height, width=width))
+        for outline in image.outlines:
+            each = outline.object
+            self._objects += 1
+            annotation = {
+                "id": self._objects,
+                "image_id": number,
+                "category_id": each.label,
+                "area": int(np.count_nonzero(each.mask)),
+                "bbox": [each.left, each.top, *each.mask.shape[::-1]],
+                "iscrowd": 0,
+                "segmentation": outline.run_lengths(image.size)
+                if outline.has_holes
+                else [outline.between_pixels().ravel().tolist()],
+            }
+            self._file.write(b"," * (self._objects > 1) + b"\n" + _json(annotation))
+
+
+class LabelMe(Exporter):
+    """A file for each image, which points to the image where it lies."""
+
+    files = (f"{FOLDER}/labelme/{{}}.json",)
+
+    def add(self, image: Exported) -> None:
+        name, picture = self.files[0].format(image.stem), image.picture().absolute()
+        with contextlib.suppress(ValueError):  # on Windows, no relative path leads to another drive
+            picture = Path(os.path.relpath(picture, (self._record.folder / name).parent.resolve()))
+        shapes = [
+            {
+                "label": self._classes[outline.object.label],
+                "points": outline.on_pixels().tolist(),
+                "group_id": None,
+                "shape_type": "polygon",
+                "flags": {},
+            }
+            for outline in image.outlines
+        ]
+        contents: dict[str, Any] = dict(version="5.0.0", flags={}, shapes=shapes)
+        contents.update(imagePath=picture.as_posix(), imageData=None)
+        contents.update(imageHeight=image.size[0], imageWidth=image.size[1])
+        self._record.write({name: _json(contents) + b"\n"})
+
+
+class Yolo(Exporter):
+    """A dataset in Ultralytics' layout, which needs copies of the images beside the labels."""
+
+    files = (
+        f"{FOLDER}/yolo/data.yaml",
+        f"{FOLDER}/yolo/labels/{{}}.txt",
+        *(f"{FOLDER}/yolo/images/{{}}{suffix}" for suffix in COMMON_SUFFIXES),
+    )
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        self._numbers = {label: number for number, label in enumerate(self._classes)}
+        yield
+        data = dict(train="images", val="images", names=dict(enumerate(self._classes.values())))
+        self._record.write({self.files[0]: yaml.safe_dump(data, sort_keys=False).encode()})
+
+    def add(self, image: Exported) -> None:
+        lines = []
+        for outline in image.outlines:
+            fractions = (outline.inside_pixels() / image.size[::-1]).ravel().tolist()
+            corners = " %.7f" * len(fractions) % tuple(fractions)
+            lines.append(f"{self._numbers[outline.object.label]}{corners}\n")
+        self._record.write({self.files[1].format(image.stem): "".join(lines).encode()})
+        picture = image.picture()
+        if picture.is_file():
+            name = f"{FOLDER}/yolo/images/{image.stem}{picture.suffix.lower()}"
+            with picture.open("rb") as original, self._record.open(name) as copy:
+                shutil.copyfileobj(original, copy)
+
+
+EXPORTERS: dict[str, type[Exporter]] = {"coco": Coco, "labelme": LabelMe, "yolo": Yolo}
+
+
+def exporters_for(formats: str | Iterable[str] | None) -> Sequence[type[Exporter]]:
+    """The exporters of one format's name, or of several."""
+    names = [formats] if isinstance(formats, str) else list(formats or ())
+    for name in names:
+        if str(name).lower() not in EXPORTERS:
+            raise FewShotError(f"Cannot export {name}: the formats are {', '.join(EXPORTERS)}")
+    return list(dict.fromkeys(EXPORTERS[name.lower()] for name in names))
+
+
+def _json(value: object) -> bytes:
+    """In ASCII, because some tools read these files in the system's own encoding."""
+    return json.dumps(value, separators=(",", ":")).encode()
