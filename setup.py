@@ -26,6 +26,7 @@ DEPENDENCIES = [
     "regex",
     "timm>=1.0.15",
     "filelock",
+    "jinja2",
     "numpy",
     "packaging",
     "pillow>=11.3",  # the first with AVIF in its wheels

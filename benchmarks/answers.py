@@ -137,7 +137,7 @@ def main():
     parser.add_argument("--size", type=int, help="for the draws, which are quickest at 448")
     args = parser.parse_args()
     keep_freed_memory()
-    segment, seconds = FewShotSegInferencer(), time_calls(ResultFolder, ["_write", "_finish"])
+    segment, seconds = FewShotSegInferencer(), time_calls(ResultFolder, ["add", "finish"])
     keep_outputs(segment.model.backbone, args.work_dir / "features")
     folders = sorted(path for path in args.domains.iterdir() if path.is_dir())
     domains, rows = [Domain(folder, segment, args.work_dir) for folder in folders], []

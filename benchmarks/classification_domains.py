@@ -17,9 +17,11 @@ from torch import Tensor
 
 from mmfewshot_ext.apis import FewShotClsInferencer
 from mmfewshot_ext.engine.process import keep_freed_memory
+from mmfewshot_ext.io.checksums import checksum
 from mmfewshot_ext.io.inputs import LeftOut, find_classes
 from mmfewshot_ext.labelling.classify import familiarity
-from mmfewshot_ext.labelling.classify.check import SelfCheck
+from mmfewshot_ext.labelling.folds import choose_folds
+from mmfewshot_ext.labelling.progress import progress
 from mmfewshot_ext.labelling.queries import Queries
 from mmfewshot_ext.models.classifiers import FewShotClassifier
 from mmfewshot_ext.structures import unbind
@@ -28,7 +30,7 @@ from mmfewshot_ext.structures import unbind
 def encode(classify: FewShotClsInferencer, folder: Path, limit: int | None) -> Tensor:
     """The features of a folder's first images."""
     rows = []
-    for query in itertools.islice(Queries(folder), limit):
+    for query in itertools.islice(Queries(folder).read(), limit):
         if query.error:
             raise SystemExit(query.error)
         loaded = classify.pipeline({"img": query.image})
@@ -57,8 +59,12 @@ def measure(
     shots = unbind({"features": examples, "label": labels})
     scores = model.compare([model.merge_shots(shots)], {"features": queries})["scores"].cpu()
     figures = {"Accuracy": scores.argmax(1) == truth, "Mean score": scores.amax(1)}
-    if check and (counts := SelfCheck(model, shots).counts).any():
-        figures["Self-check"] = counts.trace() / counts.sum()
+    if check:
+        checksums = [checksum(row.cpu().numpy().tobytes()) for row in examples]
+        folds = choose_folds(labels[:, None].tolist(), checksums)
+        if held_out := model.fit(shots, folds, progress)[1]:
+            right = [own.argmax().item() == labels[place] for place, own in held_out.items()]
+            figures["Self-check"] = torch.stack(right)
     if strangers is not None:
         about = familiarity.describe(model, examples)
         figures["Members kept"] = familiarity.similarity(model, about, queries) >= about["level"]

@@ -12,7 +12,7 @@ from mmfewshot_ext.labelling.segment.folder import ResultFolder
 def _folder(path, sources):
     path.mkdir(parents=True)
     for number, source in enumerate(sources):
-        (path / f"{number:04}{source.suffix}").symlink_to(source.resolve())
+        (path / f"{number:04}{source.suffix}").write_bytes(source.read_bytes())
     return path
 
 
@@ -51,7 +51,7 @@ def measure(data, many):
             inferencer(queries[name], support=encoded)
             yield f"{kind.__name__}, {name}", time.perf_counter() - start, None
 
-    segment, writing = FewShotSegInferencer(), time_calls(ResultFolder, ["_write", "_finish"])
+    segment, writing = FewShotSegInferencer(), time_calls(ResultFolder, ["add", "finish"])
     encoded, start = segment.encode_support(support, masks), time.perf_counter()
     formats = ["coco", "labelme", "yolo"]
     segment(scratch / "many", encoded, out_dir=scratch / "everything", export=formats)

@@ -8,13 +8,23 @@ from pathlib import Path
 from mmfewshot_ext import apis, cli, errors, evaluation, models, structures
 from mmfewshot_ext.apis.inferencer import FewShotInferencer
 from mmfewshot_ext.datasets import readers
-from mmfewshot_ext.labelling.segment.folder import Segmentation
+from mmfewshot_ext.labelling.classify.job import ClassifyOptions
+from mmfewshot_ext.labelling.job import Options
+from mmfewshot_ext.labelling.segment.job import SegmentOptions
+from mmfewshot_ext.labelling.segment.result import Segmentation
 
 NOTICE = "`make reference` writes this page from the {}, so change those and not this page.\n"
 SECTIONS = {
     "Labelling images": (
         "mmfewshot_ext.apis",
-        [FewShotInferencer, *(getattr(apis, name) for name in apis.__all__), Segmentation],
+        [
+            FewShotInferencer,
+            *(getattr(apis, name) for name in apis.__all__),
+            Segmentation,
+            Options,
+            SegmentOptions,
+            ClassifyOptions,
+        ],
     ),
     "Errors": ("mmfewshot_ext.errors", [errors.FewShotError]),
     "Writing a model": (
@@ -51,7 +61,7 @@ def argument_row(action):
     )
     spelling = f"{', '.join(action.option_strings)} {value}".strip()
     meaning = (action.help or "").replace("%%", "%").replace("|", "\\|")
-    if action.default not in (None, False, {}) and "default" not in meaning:
+    if action.default not in (None, False, {}, argparse.SUPPRESS) and "default" not in meaning:
         default = action.default if isinstance(action.default, list) else [action.default]
         meaning += f" (default: {' '.join(map(str, default))})"
     return f"| `{spelling.replace('|', ' or ')}` | {meaning.strip()} |"
@@ -64,7 +74,7 @@ def commands_page():
             f"## {parser.prog}\n",
             *filter(None, [parser.description and f"{parser.description.strip()}\n"]),
         ]
-        shown = [a for a in parser._actions if argparse.SUPPRESS not in (a.help, a.default)]
+        shown = [a for a in parser._actions if a.help != argparse.SUPPRESS and a.dest != "help"]
         lines += ["| Argument | Meaning |", "|---|---|", *map(argument_row, shown), ""]
     return "\n".join(lines)
 

@@ -17,6 +17,11 @@ def some_of(names: Iterable[object], limit: int = 8) -> str:
     return ", ".join(texts[:limit]) + rest
 
 
+def counted(number: int, noun: str) -> str:
+    """Such as "1 image" or "1,200 images"."""
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
 def one_line(error: BaseException) -> str:
     """Any exception as one line. Those that are not ours are named by their type."""
     message = str(error).strip()

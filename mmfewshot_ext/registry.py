@@ -90,8 +90,12 @@ def component_class(config: Mapping[str, Any], registry: Registry, scope: str = 
 
 
 def constructor_parameters(cls: Any) -> dict[str, inspect.Parameter]:
-    """A class's named parameters, with those that it passes on to its bases."""
-    found: dict[str, inspect.Parameter] = {}
+    """A class's named parameters, with those that it passes on.
+
+    They go to its bases, and to the class in its attribute ``passes_options_to``.
+    """
+    part = getattr(cls, "passes_options_to", None)
+    found = constructor_parameters(part) if part else {}
     for base in getattr(cls, "__mro__", ())[:-1]:
         _, *parameters = inspect.signature(base.__init__).parameters.values()
         passed_on = [p for p in parameters if p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]

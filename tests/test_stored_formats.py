@@ -1,7 +1,9 @@
 """What releases 0.1.0 and 0.2.0 stored, in `data/formats/v1` and `v2`, gives the same results."""
 
 import json
+import os
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -88,3 +90,42 @@ def test_a_classifier_s_support(name, model):
     (result,) = FewShotClsInferencer(model)(ShapeIcons().image("ring4-5"), support)["predictions"]
     assert result["pred_class"] == expected["pred_class"]
     assert result["pred_scores"] == pytest.approx(expected["pred_scores"], abs=1e-4)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """What 0.2.0's defaults made of two folders of queries, with the files' times as recorded."""
+    monkeypatch.chdir(shutil.copytree(STORED.with_name("v2") / "project", tmp_path / "project"))
+    for line in Path(".mmfewshot_ext.table.csv").read_text().splitlines():
+        if entry := json.loads(line).get("entry"):
+            time = int(entry[3].split()[1])
+            os.utime(entry[2], ns=(time, time))
+
+
+@pytest.mark.parametrize(
+    ("line", "listing"),
+    [
+        ("segment --support segment.safetensors --out results", "results/objects.csv"),
+        (
+            "classify --support classify.safetensors --out table.csv --top-k 2 --allow-none",
+            "table.csv",
+        ),
+    ],
+)
+def test_results_of_0_2_0_go_on_with_their_saved_support(project, capsys, line, listing):
+    name, *options = line.split()
+    before = Path(listing).read_text().replace("queries/", "renamed/").splitlines()
+    Path("queries").rename("renamed")
+    shutil.copy("renamed/a.png", "renamed/new.png")
+    assert command(name, "renamed", *options) == 0
+    said = capsys.readouterr().out
+    assert "Kept 2 results" in said and "also count 1 image" in said and "Self-check: " in said
+    rows = Path(listing).read_text().splitlines()
+    (new,) = (row for row in rows if "new.png" in row)
+    old_columns = before[0].count(",") + 1
+    assert {",".join(row.split(",")[:old_columns]) for row in rows if row != new} >= set(before)
+    same_image = next(row for row in before if "a.png" in row).split(",")
+    assert new.split(",")[1] == same_image[1]
+    assert float(new.split(",")[3 if name == "segment" else 2]) == pytest.approx(
+        float(same_image[3 if name == "segment" else 2]), rel=0.01
+    )

@@ -201,7 +201,7 @@ class CrossValidation:
         same = [each for each in self._planned if each.match(pattern)]
         same += [done.parent for done in self.work_dir.resolve().glob(f"{pattern}/{DONE}")]
         folder = same[0] if same else folder
-        flags = [*flags, "--resume", *["--amp"] * self.amp]
+        flags = [*flags, "--resume", "--amp"] if self.amp else [*flags, "--resume"]
         options = self._fewer_workers(cfg) | options
         command = self._command("train", [config], folder, flags, options)
         return self._planned.setdefault(folder, Job(command, folder / DONE, stage_1))

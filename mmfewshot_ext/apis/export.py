@@ -16,9 +16,6 @@ from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.io.files import PathLike, atomic_write, write_json
 from mmfewshot_ext.models import FewShotModel
 from mmfewshot_ext.models.backbones.timm_base import pretrained_weights
-from mmfewshot_ext.models.fitted import FittedSegmentor
-from mmfewshot_ext.models.fitted.scale import SIZE
-from mmfewshot_ext.models.fitted.segmentor import zoom_for
 from mmfewshot_ext.models.segmentors import FewShotSegmentor
 from mmfewshot_ext.structures import Encoded
 
@@ -122,9 +119,8 @@ def export_onnx(cfg: Config, checkpoint: PathLike | None, out_dir: PathLike) -> 
     model, pipeline = ready.model.requires_grad_(False), ready.pipeline
     if model.protocol().get("transductive"):
         raise FewShotError(f"{cfg.filename} is transductive, so it has no graph for one query")
-    side = 768
-    if isinstance(model, FittedSegmentor):  # which has no pipeline, but a graph needs one size
-        side = model.size = SIZE * (zoom_for(model.size) or 1)
+    own_side = model.fix_input_size()
+    side = own_side or 768
     examples = zip(*(_example(model, pipeline, side, size) for size in (3, 5, 1)), strict=True)
     graphs = {"encode_query.onnx": _EncodeQuery(model), "match.onnx": _Match(model)}
 
@@ -149,7 +145,7 @@ def export_onnx(cfg: Config, checkpoint: PathLike | None, out_dir: PathLike) -> 
     }
     if isinstance(model, FewShotSegmentor):
         summary.update(threshold=model.threshold, align_corners=model.align_corners)
-    if isinstance(model, FittedSegmentor):
+    if own_side:
         summary.update(size=side, pipeline=[{"type": "Stretch", "size": side}])
     write_json(Path(out_dir, "export.json"), summary)
     return summary

@@ -13,6 +13,8 @@ from collections.abc import Sequence
 from mmfewshot_ext import __version__
 from mmfewshot_ext.errors import FewShotError, one_line
 
+from .options import add_traceback
+
 COMMANDS = (
     *("segment", "classify", "train", "test", "cross-validate"),
     *("convert", "publish", "export", "profile", "browse"),
@@ -30,10 +32,8 @@ def make_parser() -> argparse.ArgumentParser:
         summary = (module.__doc__ or "").splitlines()[0]
         command = commands.add_parser(name, help=summary, description=module.__doc__)
         module.add_arguments(command)
-        command.add_argument(
-            "--traceback", action="store_true", help="show where an error arose, not only its line"
-        )
-        command.set_defaults(run=module.run)
+        add_traceback(command)
+        command.set_defaults(run=module.run, traceback=False)
     return parser
 
 

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from mmfewshot_ext.errors import FewShotError, some_of
+from mmfewshot_ext.errors import FewShotError, counted, some_of
 
 from . import inference
 
@@ -42,69 +42,45 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from mmfewshot_ext.apis import FewShotClsInferencer
-    from mmfewshot_ext.labelling.classify.decision import check_options
-    from mmfewshot_ext.labelling.classify.sorting import Sorter
-    from mmfewshot_ext.labelling.classify.table import ResultTable
-    from mmfewshot_ext.labelling.classify.truth import Truth
-    from mmfewshot_ext.labelling.not_queries import leave_out_class_folders
+    from mmfewshot_ext.apis import FewShotClsInferencer, Support
+    from mmfewshot_ext.labelling.classify import familiarity
+    from mmfewshot_ext.labelling.classify.examples import ClassExamples
+    from mmfewshot_ext.labelling.classify.job import ClassifyJob, ClassifyOptions
 
     args.queries = args.queries or ([args.truth] if args.truth else [])
     # The copies or the score may be all that is wanted, and then there need be no table.
-    output = args.out or args.sort_into or args.truth
-    queries = inference.find_queries(argparse.Namespace(**vars(args) | {"out": output}))
-    if args.sort_into and not queries:
-        raise FewShotError("--sort-into needs queries: give images or folders before --support")
+    inference.check_arguments(args, args.out or args.sort_into or args.truth, ["sort_into"])
     if not Path(args.support).exists():
         raise FewShotError(f"{args.support} does not exist")
-    for folder, kind in (args.support, "examples"), (args.truth, "given as --truth"):
-        if queries and folder:
-            leave_out_class_folders(queries, folder, kind)
+    is_saved = Path(args.support).is_file()
+    examples = (
+        Support.load(args.support) if is_saved else ClassExamples(args.support, None, args.bands)
+    )
+    options = inference.options_from(args, ClassifyOptions, out_file=args.out)
+    job = ClassifyJob(args.queries, examples, options) if args.queries else None
+    classify = inference.build(FewShotClsInferencer, args, examples, job)
+    familiarity.check_option(classify.model, args.allow_none)
 
-    # Bad outputs and options fail here, before the examples are encoded.
-    earlier = []
-    if queries and args.out:
-        earlier = ResultTable(args.out, queries, overwrite=args.overwrite).results.notes()
-    truth = Truth(args.truth, queries) if queries and args.truth else None
-    sorter = Sorter(args.sort_into, queries) if queries and args.sort_into else None
-    if sorter:
-        sorter.keep_out_of(filter(None, [args.support, args.truth]), "labelled images")
-    inference.check_support_output(args, queries, truth.paths if truth else [])
-    saved = args.support if Path(args.support).is_file() else None
-    classify = inference.build(FewShotClsInferencer, args, saved)
-    check_options(classify.model, args.allow_none, args.top_k)
-
-    if saved:
+    if is_saved:
         support = classify.load_support(args.support)
     else:
-        support = classify.encode_support(args.support, bands=args.bands, check=not args.no_check)
-    results = queries and classify.stream(
-        queries,
-        support,
-        batch_size=args.batch_size,
-        out_file=args.out,
-        overwrite=args.overwrite,
-        allow_none=args.allow_none,
-        top_k=args.top_k,
-        truth=truth,
-        sort_into=sorter,
-    )
+        support = classify.encode_support(examples, check=not args.no_check)
+    results = job and classify.run(job, support)
     inference.save_support(support, args)
     inference.say(*classify.notes(support))
+    if not (job and results):
+        return 0
     without_class = []
 
-    def state(result: dict) -> tuple[str | None, bool]:
-        if "error" not in result and result["pred_class"] is None:
+    def outcome(result: dict) -> inference.Outcome:
+        if "pred_class" in result and result["pred_class"] is None:
             without_class.append(result["file"])
-        return result.get("error"), "reused" in result
+        return inference.Outcome("pred_class" in result, "reused" in result, result.get("error"))
 
-    tally = inference.follow(results, queries, state)
-    inference.say(*(truth.lines() if truth else ()), *(sorter.lines() if sorter else ()))
+    outcomes, summary = inference.follow(results, job, outcome)
+    inference.say(*summary["notes"])
     if without_class:
-        names = some_of(without_class, 3)
-        images = f"{len(without_class)} image" + "s" * (len(without_class) > 1)
-        inference.say(f"No class for {images} unlike every example: {names}")
-    if tally["new"] or tally["reused"]:
-        inference.say(*earlier)
+        images = counted(len(without_class), "image")
+        inference.say(f"No class for {images} unlike every example: {some_of(without_class, 3)}")
     place = args.out or args.sort_into or "add --out to keep the results"
-    return inference.conclude("Classified", tally, queries, place)
+    return inference.conclude("Classified", outcomes, job, place)

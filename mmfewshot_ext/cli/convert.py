@@ -2,6 +2,8 @@
 
 import argparse
 
+from .options import add_traceback
+
 BASELINES = {"pfenet": "PFENet (ResNet-50)", "hsnet": "HSNet (ResNet-50)"}
 SEGMENTORS = {"bam": "a BAM model (ResNet)", "pspnet": "BAM's stage 1 (ResNet)", **BASELINES}
 
@@ -25,6 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     command.add_argument("encoder", metavar="ENCODER")
     command.add_argument("head", metavar="HEAD")
     command.add_argument("out", metavar="OUT")
+    for command in kinds.choices.values():
+        add_traceback(command)
 
 
 def run(args: argparse.Namespace) -> None:

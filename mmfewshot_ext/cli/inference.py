@@ -1,22 +1,29 @@
 """What ``segment`` and ``classify`` share."""
 
 import argparse
-import contextlib
+import dataclasses
 import logging
 import os
 import sys
 import warnings
-from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mmfewshot_ext.errors import PROGRESS_DELAY, FewShotError
 
 from .options import add_cfg_options
 
 if TYPE_CHECKING:
-    from mmfewshot_ext.labelling.queries import Queries
+    from mmfewshot_ext.labelling.job import Job, Run
+
+
+class Outcome(NamedTuple):
+    """What became of one query. One that has its result can have an error too."""
+
+    has_result: bool
+    is_reused: bool
+    error: str | None
 
 
 def add_queries(parser: argparse.ArgumentParser) -> None:
@@ -53,23 +60,22 @@ def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
     add_cfg_options(parser)
 
 
-def find_queries(args: argparse.Namespace) -> "Queries | None":
-    """The query files, each once, or ``None`` if the support is only to be saved."""
-    from mmfewshot_ext.labelling.queries import Queries
-
+def check_arguments(args: argparse.Namespace, output: object, about_queries: Iterable[str]) -> None:
+    """Refuse a run with no ``output``, or with options ``about_queries`` and no queries."""
     _quieten_libraries()
     if not (args.queries or args.save_support):
         raise FewShotError("No queries: give images or folders first, before --support")
-    if not args.queries:
-        return None
-    if not args.out:
+    if args.queries and not output:
         raise FewShotError("Say where the results go with --out")
-    queries = Queries(args.queries, args.bands, once=True)
-    if len(queries.errors) == len(queries.inputs):  # so stop at once, and touch no results
-        others = len(queries.errors) - 1
-        rest = f". The other {others} queries cannot be read either" if others else ""
-        raise FewShotError(queries.errors[0] + rest)
-    return queries
+    for key in () if args.queries else about_queries:
+        if getattr(args, key) is not None:
+            raise FewShotError(f"--{key.replace('_', '-')} is about queries: give some first")
+
+
+def options_from(args: argparse.Namespace, kind: Any, **renamed: Any) -> Any:
+    """The options of a job, from the arguments of the same names and from those ``renamed``."""
+    names = [field.name for field in dataclasses.fields(kind) if field.name not in renamed]
+    return kind(**{name: getattr(args, name) for name in names}, **renamed)
 
 
 def _quieten_libraries() -> None:
@@ -87,33 +93,31 @@ def _quieten_libraries() -> None:
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
 
-def check_support_output(
-    args: argparse.Namespace, queries: "Queries | None", examples: Iterable[Path]
-) -> None:
-    """Refuse a bad ``--save-support`` before the work."""
-    from mmfewshot_ext.labelling.support import Support
+def build(inferencer: Any, args: argparse.Namespace, examples: Any, job: "Job | None") -> Any:
+    """The inferencer, unless the run is sure to fail.
 
-    if not args.save_support:
-        return
-    if args.out and Path(args.save_support).resolve() == Path(args.out).resolve():
-        raise FewShotError(f"{args.out} is given as both --out and --save-support")
-    if Path(args.save_support).suffix.lower() in (".png", ".jpg", ".json", ".csv"):
-        raise FewShotError(f"Name {args.save_support} like support.safetensors")
-    inputs = [*(queries.paths if queries else ()), *examples, args.weights, args.model]
-    Support.check_output(args.save_support, inputs)
-
-
-def build(inferencer: Any, args: argparse.Namespace, saved: str | None = None) -> Any:
-    """The inferencer. Without ``--model``, the checkpoint or else a ``saved`` support names it."""
-    from mmfewshot_ext.apis.inferencer import shipped_model
+    Without ``--model``, the checkpoint or else a saved support names the model.
+    """
+    from mmfewshot_ext.apis.inferencer import Support, shipped_model
     from mmfewshot_ext.engine.checkpoints.carried_config import checkpoint_with_config
     from mmfewshot_ext.engine.process import keep_freed_memory
-    from mmfewshot_ext.labelling.support import Support
 
+    if job and all(found.name in job.queries.errors for found in job.queries.inputs):
+        first, *others = (job.queries.errors[found.name] for found in job.queries.inputs)
+        rest = f". The other {len(others)} queries cannot be read either" if others else ""
+        raise FewShotError(first + rest)
+    is_saved = isinstance(examples, Support)
+    if args.save_support:
+        if args.out and Path(args.save_support).resolve() == Path(args.out).resolve():
+            raise FewShotError(f"{args.out} is given as both --out and --save-support")
+        if Path(args.save_support).suffix.lower() in (".png", ".jpg", ".json", ".csv"):
+            raise FewShotError(f"Name {args.save_support} like support.safetensors")
+        inputs = [*job.queries.paths, *job.files_read] if job else examples.sources
+        Support.check_output(args.save_support, [*inputs, args.weights, args.model])
     keep_freed_memory(largest=2**28)  # which holds feature maps, but no copy of a huge image
     model = args.model
-    if saved and not model and not checkpoint_with_config(args.weights):
-        model = shipped_model(Support.load(saved))
+    if is_saved and not model and not checkpoint_with_config(args.weights):
+        model = shipped_model(examples)
     arguments = model, args.weights, args.device, args.cfg_options
     return inferencer.for_team(args.team, *arguments) if args.team else inferencer(*arguments)
 
@@ -123,9 +127,9 @@ def run_in_team(run: Callable[[argparse.Namespace], int], args: argparse.Namespa
     args.team, started_by = None, _launcher()
     if not started_by:
         return run(args)
-    from mmfewshot_ext.labelling.processes import Team
+    from mmfewshot_ext.labelling.processes import ProcessTeam
 
-    args.team = team = Team(started_by)
+    args.team = team = ProcessTeam(started_by)
     if not team.leads:
         team.serve()
         return 0
@@ -152,43 +156,34 @@ def save_support(support: Any, args: argparse.Namespace) -> None:
 
 
 def follow(
-    results: Any, queries: "Queries | None", state: Callable[[Any], tuple[str | None, bool]]
-) -> Counter[str]:
-    """Run through a stream of results, with a bar on a terminal unless it takes only a moment.
-
-    Args:
-        results: From an inferencer's ``stream``. It is closed however this ends.
-        queries: What it streams, if anything.
-        state: Gives a result's error, and whether it was reused from an earlier run.
-
-    Returns:
-        The number of results that were "new", "reused" and "failed".
-    """
+    run: "Run", job: "Job", outcome_of: Callable[[Any], Outcome]
+) -> tuple[list[Outcome], dict[str, Any]]:
+    """Each query's outcome, and the summary. A terminal gets a bar, and each error at once."""
     from tqdm import tqdm
 
-    tally: Counter[str] = Counter()
-    if queries is None:
-        return tally
-    with contextlib.closing(results):
-        bar = tqdm(results, total=queries.total, unit="image", delay=PROGRESS_DELAY, disable=None)
-        for result in bar:
-            error, reused = state(result)
-            tally["failed" if error else "reused" if reused else "new"] += 1
-            if error:
-                tqdm.write(f"error: {error}", file=sys.stderr)
-    return tally
+    from mmfewshot_ext.labelling.job import run_through
+
+    outcomes = []
+    with tqdm(total=job.queries.total, unit="image", delay=PROGRESS_DELAY, disable=None) as bar:
+
+        def take(result: Any) -> None:
+            outcomes.append(outcome_of(result))
+            bar.update()
+            if outcomes[-1].error:
+                tqdm.write(f"error: {outcomes[-1].error}", file=sys.stderr)
+
+        return outcomes, run_through(run, take)
 
 
-def conclude(verb: str, tally: Counter[str], queries: "Queries | None", out: str) -> int:
+def conclude(verb: str, outcomes: list[Outcome], job: "Job", out: str) -> int:
     """Print the last lines, and return the exit status."""
-    if queries is None:
-        return 0
-    say(*queries.left_out.lines("the queries"))
-    if tally["reused"]:
-        say(f"Kept {tally['reused']} results from an earlier run; --overwrite makes them anew")
-    done = tally["new"] + tally["reused"]
-    say(f"{verb} {done} of {tally.total()} images" + f": {out}" * bool(done))
-    return int(tally["failed"] > 0)
+    say(*job.queries.left_out.lines("the queries"))
+    if reused := sum(outcome.is_reused for outcome in outcomes):
+        say(f"Kept {reused} results from an earlier run; --overwrite makes them anew")
+    done = sum(outcome.has_result for outcome in outcomes)
+    line = f"{verb} {done} of {len(outcomes)} images"
+    say(f"{line}: {out}" if done else line)
+    return int(any(outcome.error for outcome in outcomes))
 
 
 def say(*lines: str) -> None:

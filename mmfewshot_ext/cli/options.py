@@ -25,6 +25,16 @@ class CfgOptions(argparse.Action):
         DictAction(self.option_strings, self.dest)(parser, namespace, values)
 
 
+def add_traceback(parser: argparse.ArgumentParser) -> None:
+    # Without a default, a sub-command does not undo what was given before its name.
+    parser.add_argument(
+        "--traceback",
+        action="store_true",
+        default=argparse.SUPPRESS,
+        help="show where an error arose, not only its line",
+    )
+
+
 def add_cfg_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--cfg-options",

@@ -1,16 +1,17 @@
 """Segment your own images from a few examples, with no training."""
 
 import argparse
+import dataclasses
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from mmfewshot_ext.errors import FewShotError
 
-from . import answers, inference
+from . import inference
 
-if TYPE_CHECKING:
-    from mmfewshot_ext.labelling.segment.examples import Examples
+MASK_OPTIONS = ("instances", "negatives", "stored_pixels")
+"""The options that say how masks are read, for the examples and for ``--truth`` alike."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -70,7 +71,42 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--no-vis", action="store_true", help="write no overlays")
     inference.add_shared_arguments(parser)
-    answers.add_arguments(parser)
+    _add_answer_arguments(parser)
+
+
+def _add_answer_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("scores, measurements and exports")
+    group.add_argument(
+        "--no-check",
+        action="store_true",
+        help="skip the self-check, which predicts each example from the others",
+    )
+    group.add_argument(
+        "--truth",
+        nargs="+",
+        action="extend",
+        metavar="MASK",
+        help="score the queries against these masks, in any form that --masks takes",
+    )
+    group.add_argument(
+        "--pixel-size",
+        type=float,
+        metavar="X",
+        help="the side of a pixel in your units, for the tables' lengths and areas",
+    )
+    group.add_argument(
+        "--split",
+        action=argparse.BooleanOptionalAction,
+        help="split touching objects, or never (otherwise: only where they touch in the examples)",
+    )
+    group.add_argument(
+        "--export",
+        nargs="+",
+        action="extend",
+        type=str.lower,
+        choices=("coco", "labelme", "yolo"),
+        help="also write the objects for labelling tools, under DIR/export",
+    )
 
 
 def side(word: str) -> int | str:
@@ -96,70 +132,65 @@ def parse_classes(words: list[str] | None) -> list[str] | dict[int, str] | None:
 
 def run(args: argparse.Namespace) -> int:
     from mmfewshot_ext.apis import FewShotSegInferencer
-    from mmfewshot_ext.labelling.not_queries import leave_out_examples, leave_out_masks
-    from mmfewshot_ext.labelling.segment.folder import ResultFolder
-    from mmfewshot_ext.labelling.segment.verdicts import check_lines
+    from mmfewshot_ext.labelling.segment import verdicts
+    from mmfewshot_ext.labelling.segment.job import SegmentJob, SegmentOptions
+    from mmfewshot_ext.labelling.segment.tables import REPORT
 
-    queries, examples = inference.find_queries(args), find_examples(args)
-    if queries and examples:
-        leave_out_masks(queries, args.masks, examples.mask_files, "the examples' masks")
-        leave_out_examples(queries, args.support, examples.files)
-    truth = answers.check_options(args, queries, examples)
-    if queries and truth:
-        leave_out_masks(queries, args.truth, truth.masks.files, "true masks")
-    if queries:  # so that a bad output fails before the model is built
-        inputs = [*(examples.files if examples else ()), *(truth.masks.files if truth else ())]
-        ResultFolder(args.out, queries, inputs, not args.no_vis, args.overwrite, args.export)
-    inference.check_support_output(args, queries, examples.files if examples else [])
-    segment = inference.build(FewShotSegInferencer, args, None if examples else args.support[0])
-    if examples:
+    inference.check_arguments(args, args.out, ["truth", "pixel_size", "split", "export"])
+    examples = find_examples(args)
+    options = inference.options_from(
+        args, SegmentOptions, out_dir=args.out, overlays=not args.no_vis
+    )
+    job = SegmentJob(args.queries, examples, options) if args.queries else None
+    segment = inference.build(FewShotSegInferencer, args, examples, job)
+    if args.masks:
         support = segment.encode_support(examples, size=args.size, check=not args.no_check)
     else:
         support = segment.load_support(args.support[0])
-    results = queries and segment.stream(
-        queries,
-        support,
-        threshold=args.threshold,
-        batch_size=args.batch_size,
-        overlays=not args.no_vis,
-        out_dir=args.out,
-        overwrite=args.overwrite,
-        truth=truth,
-        pixel_size=args.pixel_size,
-        split=args.split,
-        export=args.export,
-    )
-    inference.say(*check_lines(support.check))  # first, so that a long, poor run can be stopped
+    results = job and segment.run(job, support)
+    # The self-check comes first, so that a long, poor run can be stopped.
+    inference.say(*verdicts.check_lines(support.check))
     if support.check and support.check["mIoU"] is not None and args.threshold is not None:
         inference.say("The self-check used the model's own threshold, and not your --threshold.")
     inference.save_support(support, args)
-    tally = inference.follow(results, queries, lambda result: (result.error, result.reused))
     legend = (
         f"{label} = {name}" + (f" ({support.origins[label]})" if support.origins else "")
         for label, name in support.classes.items()
     )
     inference.say(*segment.notes(support), "Labels: " + ", ".join(legend), *support.notes)
-    if tally["new"] or tally["reused"]:
-        inference.say(*answers.closing_lines(args.out))
-    return inference.conclude("Segmented", tally, queries, args.out)
+    if not (job and results):
+        return 0
+    outcomes, summary = inference.follow(
+        results,
+        job,
+        lambda each: inference.Outcome(each.labels is not None, each.reused, each.error),
+    )
+    if any(outcome.has_result for outcome in outcomes):
+        inference.say(*verdicts.truth_lines(summary.get("truth")), *verdicts.total_lines(summary))
+        inference.say(f"Report: {Path(args.out, REPORT)}")
+    return inference.conclude("Segmented", outcomes, job, args.out)
 
 
-def find_examples(args: argparse.Namespace) -> "Examples | None":
-    """The examples, paired with their masks, or ``None`` if ``--support`` is a saved support."""
+def find_examples(args: argparse.Namespace) -> Any:
+    """The examples, paired with their masks, or the saved support that ``--support`` names."""
     from mmfewshot_ext.io.formats import other_format
     from mmfewshot_ext.io.inputs import PICTURE_SUFFIXES
     from mmfewshot_ext.labelling.segment.examples import Examples
+    from mmfewshot_ext.labelling.support import Support
 
-    options = {key: getattr(args, key) for key in answers.MASK_OPTIONS}
-    options["classes"], first = parse_classes(args.classes), Path(args.support[0])
+    reading: dict[str, Any] = {key: True for key in MASK_OPTIONS if getattr(args, key)}
+    classes, first = parse_classes(args.classes), Path(args.support[0])
     if args.masks:
-        return Examples(args.support, args.masks, bands=args.bands, in_order=False, **options)
+        reading.update(classes=classes, bands=args.bands, in_order=False)
+        return Examples(args.support, args.masks, **reading)
     is_image = first.suffix.lower() in PICTURE_SUFFIXES or other_format(first)
     if len(args.support) > 1 or first.is_dir() or is_image:
         raise FewShotError(f"{first} has no mask: give --masks")
     if args.size is not None:
         raise FewShotError(f"The saved support {first} has its size already: drop --size")
-    for_truth = answers.MASK_OPTIONS if args.truth else ()
-    if given := [key.replace("_", "-") for key in options if options[key] and key not in for_truth]:
-        raise FewShotError(f"The saved support {first} has its classes already: drop --{given[0]}")
-    return None
+    if classes or (reading and not args.truth):
+        option = "classes" if classes else next(iter(reading)).replace("_", "-")
+        raise FewShotError(f"The saved support {first} has its classes already: drop --{option}")
+    support = Support.load(first)
+    convention = dataclasses.replace(support.convention, **reading)
+    return dataclasses.replace(support, convention=convention)

@@ -1,9 +1,9 @@
 """A config's list of transforms, as OpenMMLab's configs write it."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import cv2
 import numpy as np
 from mmcv.transforms import Pad
 from mmengine.registry import DefaultScope
@@ -12,10 +12,14 @@ from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.registry import SCOPE, TRANSFORMS
 from mmfewshot_ext.structures import IGNORE
 
+from .randomness import keeping_random_state, random_state
+
 # A reader loads the image and its labels, and a dataset packs them, so these steps are done.
 DONE_ALREADY = ("LoadImageFromFile", "LoadAnnotations", "PackSegInputs", "PackInputs")
 # OpenMMLab's transforms that draw no random numbers. Ours say so with `deterministic`.
 DETERMINISTIC = ("Resize", "ResizeEdge", "ResizeShortestEdge", "CenterCrop", "Pad")
+PROBE_SIZE = (1500, 2000)  # larger than any usual crop
+NEAREST = cv2.INTER_NEAREST_EXACT
 MEAN_COLOUR = (104, 116, 124)  # ImageNet's, in BGR
 
 
@@ -38,14 +42,31 @@ class Pipeline:
                 for step in steps
                 if not (isinstance(step, Mapping) and _is_done_already(step))
             ]
-        unfit = "Random|Flip|Crop|Rot" if toolbox == "mmseg" else "Rand|Jitter"
-        for name in (type(step).__name__ for step in self.steps):
-            if name == "Normalize":
-                raise FewShotError(
-                    "The pipeline has Normalize, but the model normalises its input: move the "
-                    "mean and std to model.data_preprocessor"
-                )
-            if testing and re.search(unfit, name):
+        if any(type(step).__name__ == "Normalize" for step in self.steps):
+            raise FewShotError(
+                "The pipeline has Normalize, but the model normalises its input: move the "
+                "mean and std to model.data_preprocessor"
+            )
+        if testing:
+            self._try_on_a_grid(keeps_layout=toolbox == "mmseg")
+
+    def _try_on_a_grid(self, keeps_layout: bool) -> None:
+        """Refuse the first step that draws random numbers, or that moves the cells of a mask."""
+        cells = np.arange(100, dtype=np.uint8).reshape(10, 10)
+        probe: dict[str, np.ndarray] = {"img": np.zeros((*PROBE_SIZE, 3), np.uint8)}
+        if keeps_layout and self.steps:
+            probe["gt_seg_map"] = cv2.resize(cells, PROBE_SIZE[::-1], interpolation=NEAREST)
+        for count, step in enumerate(self.steps, 1):
+            with keeping_random_state():
+                before = random_state()
+                results = _transform(self.steps[:count], probe)
+                is_unfit = random_state() != before
+            if keeps_layout:
+                height, width = results["img_shape"]
+                unpadded = results["gt_seg_map"][:height, :width]
+                is_unfit |= (cv2.resize(unpadded, (10, 10), interpolation=NEAREST) != cells).any()
+            if is_unfit:
+                name = type(step).__name__
                 raise FewShotError(f"A test's pipeline may resize and pad images, but has {name}")
 
     def take_random_steps(self) -> list[Callable[[dict], dict]]:
@@ -57,24 +78,26 @@ class Pipeline:
         return []
 
     def __call__(self, results: dict[str, Any]) -> dict[str, Any]:
-        original = results["img"].shape[:2]
-        fields = ["gt_seg_map"] if "gt_seg_map" in results else []
-        results = {"ori_shape": original, "seg_fields": fields, **results}
-        unpadded = np.array(original, float)
-        for step in self.steps:
-            before = results["img_shape"] = results["img"].shape[:2]
-            results = step(results)
-            # The size to which the step has brought its input, without any padding of its own
-            after = (
-                results["img"].shape[:2] if results["img_shape"] is before else results["img_shape"]
-            )
-            if not isinstance(step, Pad):  # which counts its padding as part of the image
-                unpadded *= np.divide(after[:2], before)
-        results["img"] = np.atleast_3d(results["img"])
-        height, width = np.maximum(unpadded.round(), 1).astype(int).tolist()
-        results.update(ori_shape=original, img_shape=(height, width))
-        results["pad_shape"] = results["img"].shape[:2]
-        return results
+        return _transform(self.steps, results)
+
+
+def _transform(steps: Sequence[Callable[[dict], dict]], results: dict[str, Any]) -> dict[str, Any]:
+    original = results["img"].shape[:2]
+    fields = ["gt_seg_map"] if "gt_seg_map" in results else []
+    results = {"ori_shape": original, "seg_fields": fields, **results}
+    unpadded = np.array(original, float)
+    for step in steps:
+        before = results["img_shape"] = results["img"].shape[:2]
+        results = step(results)
+        # The size to which the step has brought its input, without any padding of its own
+        after = results["img"].shape[:2] if results["img_shape"] is before else results["img_shape"]
+        if not isinstance(step, Pad):  # which counts its padding as part of the image
+            unpadded *= np.divide(after[:2], before)
+    results["img"] = np.atleast_3d(results["img"])
+    height, width = np.maximum(unpadded.round(), 1).astype(int).tolist()
+    results.update(ori_shape=original, img_shape=(height, width))
+    results["pad_shape"] = results["img"].shape[:2]
+    return results
 
 
 def _is_done_already(step: Mapping[str, Any]) -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import pickle
 import random
 import zlib
 from collections.abc import Iterator
@@ -33,6 +34,11 @@ def seed_globals(stream: int, *keys: int) -> None:
     random.seed(seed)
     np.random.seed(seed)
     torch.default_generator.manual_seed(seed)
+
+
+def random_state() -> object:
+    """A value that changes whenever one of the global generators on the CPU is drawn from."""
+    return random.getstate(), pickle.dumps(np.random.get_state()), torch.get_rng_state().tolist()
 
 
 @contextlib.contextmanager

@@ -44,6 +44,7 @@ class ReadyModel:
         name: The config's name.
         steps: The configs of the pipeline's transforms.
         sources: The files that the model came from.
+        config_digest: A hash of the whole config.
     """
 
     def __init__(
@@ -60,6 +61,7 @@ class ReadyModel:
             check_components(Config({"model": cfg.to_dict()["model"]}))
         if not is_kind(cfg.get("model"), MODELS, kind):
             raise FewShotError(f"{self.name} is not a model for few-shot {task}")
+        self.config_digest = digest({}, cfg.to_dict())
         cls = component_class(cfg.model, MODELS)
         self._config = {**cls.inference_defaults, **model_config(cfg)}
         self.steps = pipeline_config(cfg)
@@ -85,6 +87,15 @@ class ReadyModel:
         """Equal for models that encode a support alike, on any machine and device."""
         options = options_with([Role.WEIGHTS, Role.ENCODING], self._config, defaults=False)
         return self._digest({"model": options, "pipeline": self.steps})
+
+    def digest_of_run(self, *details: Any) -> str:
+        """A text that differs whenever this model, or one of the details, could change a result."""
+        options = options_with(set(Role) - {Role.TRAINING}, self._config, defaults=False)
+        return digest({}, [self.fingerprint, options, details])
+
+    def check_finite(self, subject: str, *tensors: torch.Tensor) -> None:
+        if not all(tensor.isfinite().all() for tensor in tensors):
+            raise FewShotError(f"{self.name} gives NaN for {subject}: check its weights")
 
     def has_fingerprint(self, fingerprint: str) -> bool:
         """Whether this model made a saved support, of the current format or of version 1."""

@@ -15,7 +15,8 @@ class EpisodeAccuracy(EpisodeMetric):
 
     def record(self, sample: dict[str, Any]) -> Record:
         episode = sample["episode"]
-        correct = np.equal(sample["pred_labels"], episode.labels(episode.queries))
+        predicted = [int(each["pred_label"]) for each in sample["predictions"]]
+        correct = np.equal(predicted, episode.labels(episode.queries))
         return {"accuracy": 100 * float(correct.mean())}
 
     def compute_metrics(self, results: list[Record]) -> dict[str, Any]:

@@ -19,13 +19,18 @@ def as_array(pixels: dict[str, Any]) -> np.ndarray:
     return pixels["data"][0].cpu().numpy()
 
 
+def predicted_mask(sample: dict[str, Any]) -> np.ndarray:
+    """Where the first query of an episode is predicted to show the class."""
+    return as_array(sample["predictions"][0]["pred_sem_seg"]) > 0
+
+
 class EpisodeMetric(BaseMetric):
     """Subclasses give :meth:`record` and ``compute_metrics``, which gets the records in order.
 
     :meth:`record` gets one episode as a dict. It has the fields of ``LoadedEpisode``, with its
     number as ``index``, and in ``predictions`` its queries' data samples, which mmengine turns
-    into dicts. A segmentation episode also has the predicted ``mask``, as a boolean array, and a
-    classification episode the list of ``pred_labels``.
+    into dicts. A classifier's has ``pred_label``. For a segmentor's, ``predicted_mask(sample)``
+    gives a boolean array.
 
     Args:
         records_file: Also write the records here, as JSON. Paired comparisons read them.
@@ -44,10 +49,6 @@ class EpisodeMetric(BaseMetric):
     def process(self, data_batch: Sequence[LoadedEpisode], data_samples: Sequence[dict]) -> None:
         for loaded, predictions in with_samples(data_batch, data_samples):
             sample = dict(loaded._asdict(), index=loaded.number, predictions=predictions)
-            if "pred_sem_seg" in predictions[0]:
-                sample["mask"] = as_array(predictions[0]["pred_sem_seg"]) > 0
-            else:
-                sample["pred_labels"] = [int(each["pred_label"]) for each in predictions]
             place = dict(index=loaded.number, seed=loaded.episode.seed)
             self.results.append(self.record(sample) | place)
 

@@ -12,7 +12,7 @@ from mmfewshot_ext.models.layers.resize import restore
 from mmfewshot_ext.registry import METRICS
 from mmfewshot_ext.structures import IGNORE
 
-from .base import EpisodeMetric, Record, as_array
+from .base import EpisodeMetric, Record, as_array, predicted_mask
 
 
 def overlap(predicted: np.ndarray, truth: np.ndarray, label: int = 1) -> list[int]:
@@ -45,11 +45,11 @@ class EpisodeIoU(EpisodeMetric):
     """mIoU (also of the meta learner alone), FB-IoU, each class's IoU, and the seeds' spread."""
 
     def record(self, sample: dict[str, Any]) -> Record:
-        truth = sample["queries"][0]["truth"]
+        truth, mask = sample["queries"][0]["truth"], predicted_mask(sample)
         record = {
             "class_id": sample["episode"].queries[0].class_id,
-            "foreground": overlap(sample["mask"], truth),
-            "background": overlap(~sample["mask"], truth, label=0),
+            "foreground": overlap(mask, truth),
+            "background": overlap(~mask, truth, label=0),
         }
         if alone := sample["predictions"][0].get("pred_meta_seg"):
             record["meta"] = overlap(as_array(alone), truth)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
+import filelock
 import numpy as np
 
 from mmfewshot_ext.errors import FewShotError
@@ -43,6 +44,23 @@ def atomic_write(path: PathLike, draft: str | None = None) -> Iterator[IO[bytes]
         partial.unlink(missing_ok=True)
 
 
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Hold a lock file, or stop at once if another run holds it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(path, timeout=0, thread_local=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout as error:
+        raise FewShotError(f"Another run is writing its results to {path.parent}") from error
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):  # Windows deletes it on release instead
+            path.unlink()
+        lock.release()
+
+
 def write_text(path: PathLike, text: str) -> None:
     with atomic_write(path) as file:
         file.write(text.encode(errors="backslashreplace"))
@@ -56,7 +74,7 @@ def write_json(path: PathLike, value: object, indent: int | None = 1) -> None:
 
 def check_writable(path: PathLike) -> None:
     """Refuse an output file that could not be written. Nothing is left behind."""
-    if Path(path).is_dir():
+    if os.path.isdir(path):
         raise FewShotError(f"The output {path} is a folder")
     folder = next(parent for parent in Path(path).absolute().parents if os.path.lexists(parent))
     if not folder.is_dir():

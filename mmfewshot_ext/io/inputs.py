@@ -13,7 +13,7 @@ from PIL import Image
 from mmfewshot_ext.errors import FewShotError, some_of
 from mmfewshot_ext.io.files import PathLike, check_writable
 from mmfewshot_ext.io.formats import IMAGE_SUFFIXES, VIDEO_SUFFIXES, other_format, suffix
-from mmfewshot_ext.io.record import RECORD, Record
+from mmfewshot_ext.io.own_files import RECORD, OwnFiles
 
 from .annotations.shapes import Shapes
 from .images.decoding import ImageLike, describe
@@ -73,7 +73,7 @@ class Found(NamedTuple):
         return self.source.parents[len(self.place.parts) - 1]
 
 
-def fold(name: str) -> str:
+def comparable(name: str) -> str:
     """A name as the most lenient file system compares it."""
     return unicodedata.normalize("NFC", name).casefold()
 
@@ -111,11 +111,11 @@ def walk(folder: Path, left_out: LeftOut, results: bool = False) -> Iterator[Pat
             continue
         try:
             with os.scandir(parent) as scan:
-                entries = sorted((entry.name, entry.is_dir()) for entry in scan)
+                entries = sorted((entry.name, _is_folder(entry)) for entry in scan)
         except OSError as error:
             raise FewShotError(f"Cannot list the folder {parent}: {error.strerror}") from error
         if not results and (RECORD, False) in entries:
-            written.update(Record(parent / RECORD).paths())
+            written.update(OwnFiles(parent / RECORD).paths())
         folders, above = [], above | {identity(parent)}
         for name, is_folder in entries:
             path = parent / name
@@ -131,6 +131,13 @@ def walk(folder: Path, left_out: LeftOut, results: bool = False) -> Iterator[Pat
         pending += reversed(folders)
 
 
+def _is_folder(entry: os.DirEntry) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # such as two links that lead to each other
+        return False
+
+
 def list_images(folder: Path, left_out: LeftOut) -> list[Path]:
     """The image files in a dataset's folder and its sub-folders."""
     return _with_suffix(walk(folder, left_out, results=True), IMAGE_SUFFIXES, left_out)
@@ -142,7 +149,7 @@ def _with_suffix(paths: Iterable[Path], suffixes: Collection[str], left_out: Lef
         if suffix(path) in suffixes:
             kept.append(path)
         else:
-            left_out.add(UNKNOWN, path)
+            left_out.add(UNKNOWN if os.path.exists(path) else "a link that leads nowhere", path)
     return kept
 
 
@@ -159,7 +166,7 @@ def find_images(
     """
     found = []
     for index, item in enumerate(as_list(inputs)):
-        if not (isinstance(item, Path) and item.is_dir()):
+        if not (isinstance(item, Path) and os.path.isdir(item)):
             found.append(Found(item, describe(item, f"{keyword}[{index}]"), None, index))
             continue
         files = list(walk(item, left_out))
@@ -203,6 +210,6 @@ def check_outputs(outputs: Iterable[PathLike], inputs: Iterable[object]) -> None
     for path in map(Path, outputs):
         if identity(Path(os.path.realpath(path))) in kept:
             raise FewShotError(f"The output {path} would overwrite an input: choose another place")
-        if path.parent not in tried or path.is_dir():
+        if path.parent not in tried or os.path.isdir(path):
             check_writable(path)
             tried.add(path.parent)

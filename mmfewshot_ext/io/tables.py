@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any
 
 from mmfewshot_ext.io.files import PathLike, atomic_write
 
@@ -28,53 +28,47 @@ def as_text(name: str) -> str:
     return f"'{name}" if _CONVERTED.fullmatch(name) and not _PLAIN_INTEGER.fullmatch(name) else name
 
 
-class Layout(NamedTuple):
-    """The form of a file that lists rows, in parts, so that it can grow a row at a time."""
-
-    head: bytes
-    row: Callable[[Mapping[str, Any]], bytes]
-    separator: bytes = b""
-    tail: bytes = b""
-
-    def body(self, rows: Iterable[Mapping[str, Any]]) -> bytes:
-        """The file up to its tail."""
-        return self.head + self.separator.join(map(self.row, rows))
-
-
-def json_layout(around: Mapping[str, Any] | None = None, key: str = "") -> Layout:
+def json_rows(rows: Iterable[Mapping], around: Mapping | None = None, key: str = "") -> bytes:
     """A JSON list with a row on each line: alone, or under ``key`` at the end of ``around``."""
     head, tail = _json([] if around is None else {**around, key: []}, 1).rsplit(b"[]", 1)
-    return Layout(head + b"[", lambda row: b"\n  " + _json(row), b",", b"\n ]" + tail + b"\n")
+    lines = b",".join(b"\n  " + _json(row) for row in rows)
+    return head + b"[" + lines + b"\n ]" + tail + b"\n"
 
 
 def _json(value: object, indent: int | None = None) -> bytes:
     return json.dumps(value, indent=indent, ensure_ascii=False).encode(errors="backslashreplace")
 
 
-def csv_layout(columns: Sequence[str], texts: Iterable[object]) -> Layout:
-    """A CSV file in which names stay text. ``texts`` are those that its cells will hold."""
+def csv_writer(
+    file: IO[bytes], columns: Sequence[str], texts: Iterable[object]
+) -> Callable[[Mapping[str, Any]], object]:
+    """Start a CSV file in which names stay text, and return what adds a row to it.
 
-    def line(cells: Iterable[object]) -> bytes:
-        buffer = io.StringIO()
-        csv.writer(buffer).writerow(cells)
-        return buffer.getvalue().encode(errors="backslashreplace")
-
-    def row(values: Mapping[str, Any]) -> bytes:
-        cells = (values.get(column) for column in columns)
-        return line(as_text(cell) if isinstance(cell, str) else cell for cell in cells)
-
+    ``texts`` are those that its cells will hold.
+    """
     # Without the byte-order mark, Excel reads UTF-8 in the system's legacy encoding.
-    is_ascii = all(str(text).isascii() for text in (*columns, *texts))
-    return Layout((b"" if is_ascii else codecs.BOM_UTF8) + line(columns), row)
+    if not all(str(text).isascii() for text in (*columns, *texts)):
+        file.write(codecs.BOM_UTF8)
+    writer = csv.writer(codecs.getwriter("utf-8")(file, "backslashreplace"))
+    writer.writerow(columns)
+    return lambda row: writer.writerow(_cell(row.get(column)) for column in columns)
 
 
-def table_layout(path: PathLike, columns: Sequence[str], texts: Iterable[object]) -> Layout:
-    """JSON or CSV, as the path's suffix says."""
-    return json_layout() if Path(path).suffix.lower() == ".json" else csv_layout(columns, texts)
+def _cell(value: object) -> object:
+    return as_text(value) if isinstance(value, str) else value
+
+
+def table_bytes(path: PathLike, columns: Sequence[str], rows: Sequence[Mapping]) -> bytes:
+    """Rows as JSON or CSV, by the path's suffix."""
+    if Path(path).suffix.lower() == ".json":
+        return json_rows(rows)
+    file = io.BytesIO()
+    add_row = csv_writer(file, columns, (cell for row in rows for cell in row.values()))
+    for row in rows:
+        add_row(row)
+    return file.getvalue()
 
 
 def write_table(path: PathLike, columns: Sequence[str], rows: Sequence[Mapping]) -> None:
-    """Write all rows at once, as JSON or CSV by the path's suffix."""
-    layout = table_layout(path, columns, (cell for row in rows for cell in row.values()))
     with atomic_write(path) as file:
-        file.write(layout.body(rows) + layout.tail)
+        file.write(table_bytes(path, columns, rows))

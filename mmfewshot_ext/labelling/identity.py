@@ -1,33 +1,57 @@
-"""Knowing an example when it turns up among the queries, even as a copy with another name."""
+"""Which image is which. An image is known by its content, whatever its name, place or time."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.io.checksums import checksum, file_checksum
+from mmfewshot_ext.io.images.decoding import ImageLike, decode
+from mmfewshot_ext.io.images.stored import Stored, turn
 
 
-def stamp(image: object) -> str:
-    """The size and the checksum of a file, or of the pixels of an array or a PIL image."""
-    if isinstance(image, Path):
-        return f"{_size(image)} {file_checksum(image)}"
-    return f"{_size(image)} {checksum(np.asarray(image).tobytes())}"
+def pixel_checksum(stored: Stored) -> str:
+    """A checksum that is the same for a file, a PIL image and an array of the same pixels."""
+    pixels = stored.pixels
+    if stored.palette is not None:
+        pixels = stored.palette[pixels[..., 0], :3]
+    height, width = pixels.shape[:2]
+    in_bgr_order = turn(pixels[..., ::-1], stored.orientation)
+    return f"{height}x{width}px {checksum(in_bgr_order.view(np.uint8).tobytes())}"
 
 
-def _size(image: Any) -> str:
-    return str(image.stat().st_size) if isinstance(image, Path) else f"{np.size(image)}px"
+def content_of(source: ImageLike) -> str | None:
+    """The checksum of a file's bytes, or of an image in memory. ``None`` if it cannot be read."""
+    with contextlib.suppress(OSError, FewShotError):
+        if isinstance(source, Path):
+            return file_checksum(source)
+        return pixel_checksum(decode(source, "the image"))
+    return None
+
+
+def stamps_of(sources: Sequence[ImageLike], checksums: Sequence[str]) -> frozenset[str]:
+    """What a support keeps of its examples, given the :func:`pixel_checksum` of each."""
+    stamps = set(map(file_checksum, {source for source in sources if isinstance(source, Path)}))
+    for source, pixels in zip(sources, checksums, strict=True):
+        # Only an image that has no file keeps its size, by which KnownImages knows that.
+        stamps.add(pixels.split()[-1] if isinstance(source, Path) else pixels)
+    return frozenset(stamps)
 
 
 class KnownImages:
-    """Tells with ``in`` whether an image has one of some stamps. Most files need not be read."""
+    """Recognises the examples among the queries, given their :func:`stamps_of`."""
 
-    def __init__(self, stamps: Iterable[str]):
-        self._stamps = set(stamps)
-        self._sizes = {each.split()[0] for each in self._stamps}
+    def __init__(self, stamps: Collection[str]):
+        self._checksums = {stamp.split()[-1] for stamp in stamps}
+        self._some_had_no_file = any("px " in stamp for stamp in stamps)
 
-    def __contains__(self, image: object) -> bool:
-        if image is None or (isinstance(image, Path) and not image.is_file()):
-            return False
-        return _size(image) in self._sizes and stamp(image) in self._stamps
+    def has(self, content: str | None, source: ImageLike | None = None) -> bool:
+        """Whether the image with this :func:`content_of` is one of them."""
+        if content and content.split()[-1] in self._checksums:
+            return True
+        if self._some_had_no_file and isinstance(source, Path):  # only its pixels can tell
+            with contextlib.suppress(FewShotError):
+                return self.has(pixel_checksum(decode(source, "the image")))
+        return False

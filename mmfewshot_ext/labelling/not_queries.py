@@ -1,69 +1,94 @@
-"""Keeping a run's own masks and examples out of its queries, where they share a folder."""
+"""Keeping a run's own masks and examples out of its queries, and a second name of any file."""
 
 import functools
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from mmfewshot_ext.io.annotations.candidates import without_mask_word
-from mmfewshot_ext.io.files import PathLike
-from mmfewshot_ext.io.inputs import fold, identity
+from mmfewshot_ext.io.inputs import Found, as_list, comparable, identity
 
 from .queries import Queries
 
-_ADVICE = "name their folder as a query to include them"
+
+class GivenFiles(NamedTuple):
+    """The files and folders that a user ``named`` for one purpose, and the files ``used``."""
+
+    named: tuple[Path, ...] = ()
+    used: tuple[Path, ...] = ()
+
+    @classmethod
+    def of(cls, named: Any, used: Iterable[Path]) -> "GivenFiles":
+        """With whole paths, which still hold when a program changes its folder."""
+        paths = [item for item in as_list(named) if isinstance(item, Path)]
+        return cls(tuple(map(Path.absolute, paths)), tuple(map(Path.absolute, used)))
 
 
-def leave_out_masks(
-    queries: Queries, given: Iterable[PathLike], used: Iterable[Path], reason: str
-) -> None:
-    """Leave out the masks that are ``used``, and the spare ones in a sub-folder of only masks.
+def leave_out_repeats(queries: Queries, keep_named: bool) -> None:
+    """Keep one name of each file: the first that is no link, if there is one.
 
-    Args:
-        queries: The images to segment.
-        given: The files and folders that were named as masks.
-        used: The files among those that were paired with an image.
-        reason: What the last lines call them.
+    With ``keep_named``, the files that were named one by one all stay.
     """
-    masks = set(map(identity, used))
-    found = {path for path in queries.paths if identity(path) in masks}
+
+    def is_link(found: Found) -> bool:
+        path = Path(found.name)
+        depth = len(found.place.parts) if found.place else 1
+        return any(each.is_symlink() for each in [path, *path.parents][:depth])
+
+    names: dict[object, list[Found]] = {}
+    for found in queries.inputs:
+        if isinstance(found.source, Path) and (found.place or not keep_named):
+            names.setdefault(identity(found.source), []).append(found)
+    repeats = {
+        id(found)
+        for same in names.values()
+        if len(same) > 1
+        for found in sorted(same, key=is_link)[1:]
+    }
+    queries.leave_out("the same file as another query", lambda found: id(found) in repeats)
+
+
+def leave_out_masks(queries: Queries, masks: GivenFiles, reason: str) -> None:
+    """Leave out the masks that are used, and the spare ones in a sub-folder of only masks."""
+    found = _among(queries, masks)
     stems = {name for path in found for name in (_stem(path), without_mask_word(_stem(path)))}
-    for folder in given if found else ():
+    for folder in masks.named if found else ():
         inside = set(filter(_in_sub_folders(queries, [folder]), queries.paths))
         holds_images = any(_stem(path) in stems for path in inside - found)
         if inside & found and not holds_images:
             found |= inside
-    queries.leave_out(reason, found.__contains__)
+    _leave_out(queries, reason, found)
 
 
-def leave_out_examples(queries: Queries, given: Iterable[PathLike], used: Iterable[Path]) -> None:
+def leave_out_examples(queries: Queries, examples: GivenFiles, reason: str = "examples") -> None:
     """Leave out the examples that were found only by walking into their folder.
 
     An example that was named by itself, and lies among other queries, is still one of them.
     """
-    examples, named = set(map(identity, used)), list(map(Path, given))
-    found = {path for path in queries.paths if identity(path) in examples}
+    found = _among(queries, examples)
+    if not found:
+        return
     mixed = {identity(path.parent) for path in queries.paths if path not in found}
-    folders = [path for path in named if path.is_dir()]
-    folders += [p.parent for p in named if p.is_file() and identity(p.parent) not in mixed]
-    is_inside = _in_sub_folders(queries, folders)
-    _leave_out_unless_all(queries, "examples", set(filter(is_inside, found)))
+    folders = [path for path in examples.named if path.is_dir()]
+    folders += [p.parent for p in examples.named if p.is_file() and identity(p.parent) not in mixed]
+    inside = set(filter(_in_sub_folders(queries, folders), found))
+    if len(inside) < len(queries.inputs):  # or else these must be the ones that were meant
+        _leave_out(queries, f"{reason}; name their folder as a query to include them", inside)
 
 
-def leave_out_class_folders(queries: Queries, folder: PathLike, kind: str) -> None:
-    """Leave out the images that were found only by walking into a folder of class folders."""
-    is_inside = _in_sub_folders(queries, [folder])
-    _leave_out_unless_all(queries, kind, set(filter(is_inside, queries.paths)))
+def _among(queries: Queries, files: GivenFiles) -> set[Path]:
+    used = set(map(identity, files.used))
+    return {path for path in queries.paths if used and identity(path) in used}
 
 
-def _leave_out_unless_all(queries: Queries, kind: str, paths: set[Path]) -> None:
-    """Where there are no other queries, these must be the ones that were meant."""
-    if len(paths) < len(queries.inputs):
-        queries.leave_out(f"{kind}; {_ADVICE}", paths.__contains__)
+def _leave_out(queries: Queries, reason: str, paths: set[Path]) -> None:
+    names = set(map(str, paths))
+    queries.leave_out(reason, lambda found: found.name in names)
 
 
-def _in_sub_folders(queries: Queries, folders: Iterable[PathLike]) -> Callable[[Path], bool]:
+def _in_sub_folders(queries: Queries, folders: Iterable[Path]) -> Callable[[Path], bool]:
     """Tells whether a query lies under one of the folders, and was reached only from above it."""
-    named, wanted = set(map(identity, queries.given)), {identity(Path(each)) for each in folders}
+    named, wanted = set(map(identity, queries.given)), set(map(identity, folders))
     identify = functools.cache(identity)
 
     def is_inside(path: Path) -> bool:
@@ -78,4 +103,4 @@ def _in_sub_folders(queries: Queries, folders: Iterable[PathLike]) -> Callable[[
 
 
 def _stem(path: Path) -> str:
-    return fold(path.stem)
+    return comparable(path.stem)

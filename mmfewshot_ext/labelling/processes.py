@@ -18,7 +18,7 @@ from mmfewshot_ext.errors import FewShotError, one_line
 PATIENCE = 24 * 3600  # seconds; the others wait while the first process fits the examples
 
 
-class Team:
+class ProcessTeam:
     """Joins the other processes. Each message is a task for every process, and gets an answer.
 
     Args:

@@ -17,10 +17,13 @@ from mmfewshot_ext.io.files import PathLike, atomic_write, check_replaceable, re
 from mmfewshot_ext.io.inputs import check_outputs
 from mmfewshot_ext.structures import Encoded
 
-VERSION = 2
+from .not_queries import GivenFiles
+
+VERSION = 3
 """Raise this when the file's layout changes, or what a model's encoded support holds."""
 SHARED = "shared"  # in the name of a tensor, in place of a label
 HEADER_KEY = "mmfewshot_ext.support"
+_COUNTS = "check.counts"  # in version 2, the tensor of a classifier's self-check
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +40,13 @@ class Support:
         bands: The bands that the examples were read with, and the default for queries.
         origins: For mask images, the values or colours that got each label. Not saved.
         notes: Sentences on how the examples were read, and on what was left out. Not saved.
-        check: For a segmentor, the self-check's result, as ``summary.json`` holds it.
+        check: The self-check's result. A segmentor's is as ``summary.json`` holds it. That of a
+            classifier has ``counts``: each true label, the label that it got, and how often.
         necks: For each class whose objects touch in the examples, how to split them.
         convention: How the examples' masks were read.
         stamps: Checksums of the example images, by which they are known among the queries.
+        example_files: Where the examples lie, to leave them out of the queries. Not saved.
+        mask_files: Likewise their masks. Not saved.
     """
 
     classes: dict[int, Any]
@@ -56,6 +62,8 @@ class Support:
     necks: dict[int, float] = field(default_factory=dict, repr=False)
     convention: Convention = field(default_factory=Convention, repr=False)
     stamps: frozenset[str] = field(default=frozenset(), repr=False)
+    example_files: GivenFiles = field(default=GivenFiles(), repr=False)
+    mask_files: GivenFiles = field(default=GivenFiles(), repr=False)
 
     @classmethod
     def check_output(cls, path: PathLike, inputs: Iterable[object] = ()) -> None:
@@ -118,7 +126,21 @@ class Support:
             bands = tuple(about.get("bands") or ()) or None
             model, fingerprint = str(about["model"]), about["fingerprint"]
             fields = _about_examples(about)
+            if _COUNTS in shared:
+                counts = shared.pop(_COUNTS)
+                pairs = counts.nonzero().tolist()
+                fields["check"] = {"counts": [[a, b, int(counts[a, b])] for a, b in pairs]}
             return cls(classes, encoded, model, fingerprint, (Path(path),), shared, bands, **fields)
+
+
+def check_as_in_version_2(support: Support) -> Encoded:
+    """The tensor that held a classifier's self-check, and so was part of its checksum."""
+    if not (support.check and "counts" in support.check):
+        return {}
+    counts = torch.zeros(len(support.classes), len(support.classes))
+    for true, predicted, number in support.check["counts"]:
+        counts[true, predicted] = number
+    return {_COUNTS: counts}
 
 
 def _about_examples(about: Mapping[str, Any]) -> dict[str, Any]:

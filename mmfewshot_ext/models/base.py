@@ -1,7 +1,7 @@
 """The five steps from images to a result, which every few-shot model takes."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -15,6 +15,9 @@ from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.structures import Encoded, Episode, stack_images
 
 from .fast.fast_copy import forget_copies
+
+Progress = Callable[[Sequence[Any], str], Iterable[Any]]
+"""Wraps the items of a long stage, given its description."""
 
 
 class Entry(NamedTuple):
@@ -116,6 +119,10 @@ class FewShotModel(BaseModel):
     def protocol(self) -> dict[str, Any]:
         """Options of the model that must be stated with its scores."""
         return {}
+
+    def fix_input_size(self) -> int | None:
+        """For an export: if the model chooses its own size, settle on one and return its side."""
+        return None
 
     def prepare(self, images: Sequence[np.ndarray]) -> Tensor:
         """Turn H x W x C BGR ``uint8`` arrays into a normalised batch on the model's device."""

@@ -12,7 +12,7 @@ from colour_models import save, scene, write_config
 from support import command
 
 from mmfewshot_ext.apis import FewShotSegInferencer
-from mmfewshot_ext.labelling.segment import remembered_measures as seg_measured
+from mmfewshot_ext.labelling.segment import remembered_measures
 
 
 @pytest.fixture
@@ -81,7 +81,8 @@ def test_classify_keeps_the_table_that_had_the_rows_of_gone_images(classify, cap
     assert classify("other") == 0 and classify("q") == 0
     assert "also count 1 image of earlier runs" in capsys.readouterr().out
     before = Path("out.csv").read_bytes()
-    Path("q/b.png").rename("q/new.png"), Path("out.earlier-1.csv").write_text("mine")
+    Path("q/b.png").unlink(), save("q/new.png", scene(2)[0])
+    Path("out.earlier-1.csv").write_text("mine")
     assert classify("q") == 0 and "as it was: out.earlier-2.csv" in capsys.readouterr().out
     assert classify("q") == 0 and listed("out.csv") == ["other/c.png", "q/a.png", "q/new.png"]
     copies = [path.read_bytes() for path in sorted(Path().glob("out.earlier*"))]
@@ -139,9 +140,15 @@ def test_a_corrected_export_of_another_folder_stops_the_run_before_it_starts(seg
 
 @pytest.mark.parametrize("room, reads", [(100, 3), (2, 4)])
 def test_a_loop_measures_each_label_map_once(segment, monkeypatch, room, reads):
-    inferencer, read, paths = FewShotSegInferencer(segment.config), seg_measured.read_labels, []
-    monkeypatch.setattr(seg_measured, "read_labels", lambda path: paths.append(path) or read(path))
-    monkeypatch.setattr(seg_measured, "MOST_ROWS", room)
+    inferencer, read, paths = (
+        FewShotSegInferencer(segment.config),
+        remembered_measures.read_labels,
+        [],
+    )
+    monkeypatch.setattr(
+        remembered_measures, "read_labels", lambda path: paths.append(path) or read(path)
+    )
+    monkeypatch.setattr(remembered_measures, "MOST_ROWS", room)
     support = inferencer.encode_support("images", "masks")
     for width in 1, 2, 3:
         inferencer(save(f"q/{width}.png", scene(*[1] * width)[0]), support, out_dir="out")

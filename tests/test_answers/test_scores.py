@@ -1,18 +1,14 @@
 """The self-check, and scoring against true masks."""
 
 import json
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
 from colour_models import ColourSegmentor, save, scene
-from hypothesis import given
-from hypothesis import strategies as st
 
 from mmfewshot_ext.apis import FewShotSegInferencer
 from mmfewshot_ext.errors import FewShotError
-from mmfewshot_ext.labelling.segment.check import choose_folds
 
 
 def summary():
@@ -23,18 +19,6 @@ def check_of(segment, *pairs, **options):
     """Each pair gives the stripes of an example's image, and those of its mask."""
     images, masks = [scene(*a)[0] for a, _ in pairs], [scene(*b)[1] for _, b in pairs]
     return FewShotSegInferencer(segment.config).encode_support(images, masks, **options).check
-
-
-@given(st.lists(st.sets(st.integers(1, 3), max_size=2), min_size=1, max_size=14))
-def test_folds_hold_each_example_once_and_never_all_of_a_class(shown):
-    folds, counts = choose_folds(shown), Counter(label for own in shown for label in own)
-    if max(counts.values(), default=0) < 2:
-        assert folds == []
-        return
-    assert len(folds) == min(5, len(shown)) and all(folds)
-    assert sorted(index for fold in folds for index in fold) == list(range(len(shown)))
-    for label in (label for label in counts if counts[label] > 1):
-        assert sum(any(label in shown[index] for index in fold) for fold in folds) > 1
 
 
 def test_the_check_pools_each_class_and_leaves_out_the_background(segment):

@@ -147,8 +147,8 @@ def test_a_corrected_label_map_joins_the_first_masks_or_is_the_truth(segment, va
 
 
 def test_the_tables_cover_the_whole_folder(segment, capsys):
-    for name in "first/a", "first/b", "first/c", "second/d":
-        save(f"{name}.png", scene(1, 0)[0])
+    for number, name in enumerate(["first/a", "first/b", "first/c", "second/d"], 1):
+        save(f"{name}.png", scene(1, *[0] * number)[0])
     assert segment("first --out out") == 0
     Path("out/a.png").unlink(), Path("first/b.png").unlink()
     assert segment(f"second --out out {ALL}") == 0
@@ -164,7 +164,7 @@ def test_a_run_that_dies_while_it_exports_ends_with_the_same_files(segment, labe
 
     save("queries/a.png", picture(labels)), save("queries/b.tif", scene(1)[0])
     moments = copies_at_each_write(monkeypatch, "out", lambda: segment(f"queries --out out {ALL}"))
-    assert len(moments) == 19
+    assert len(moments) == 21
     for folder in moments:
         assert segment(f"queries --out {folder} {ALL}") == 0
         assert contents(folder) == contents("out")

@@ -86,7 +86,7 @@ def test_other_weights_refuse_a_support(tmp_path):
 def test_truncated_foreign_and_newer_files_get_one_line(tmp_path):
     path, whole = tmp_path / "support", STORED.read_bytes()
     torch.save({"a": torch.ones(1)}, path)
-    newer = {"mmfewshot_ext.support": json.dumps({"version": 3})}
+    newer = {"mmfewshot_ext.support": json.dumps({"version": 99})}
     cases = [
         *((whole[:size], "is truncated") for size in (0, 5, 100, len(whole) - 1)),
         (path.read_bytes(), "is not a saved support"),

@@ -16,7 +16,7 @@ from support import dataset_of, real_data, score
 from mmfewshot_ext.apis import FewShotSegInferencer, LeftOutWarning, Support, inferencer
 from mmfewshot_ext.engine.checkpoints.checkpoint import read_checkpoint, write_checkpoint
 from mmfewshot_ext.errors import FewShotError
-from mmfewshot_ext.evaluation import EpisodeIoU
+from mmfewshot_ext.evaluation import EpisodeIoU, predicted_mask
 from mmfewshot_ext.registry import INFERENCERS
 
 
@@ -107,7 +107,9 @@ def test_a_video_is_streamed(segment, tmp_path, monkeypatch):
     video.release()
     support, pipeline, frames = encode(segment, (0, 1)), segment.pipeline, []
     monkeypatch.setattr(
-        segment, "pipeline", lambda item: frames.append(weakref.ref(item["img"])) or pipeline(item)
+        segment._ready,
+        "pipeline",
+        lambda item: frames.append(weakref.ref(item["img"])) or pipeline(item),
     )
     for result in segment.stream(tmp_path / "a.avi", support, overlays=True):
         assert result.labels[12, 24] == (result.page - 1) % 2
@@ -193,7 +195,7 @@ def test_dbam_gives_the_masks_that_the_test_tool_scores(
         EpisodeIoU, "record", lambda *given: samples.append(given[1]) or record(*given)
     )
     score("dbam_shapes", dbam, tmp_path, num_shots=shots, num_episodes=12)
-    assert sum(sample["mask"].any() for sample in samples) >= 6
+    assert sum(predicted_mask(sample).any() for sample in samples) >= 6
     plain = FewShotSegInferencer("dbam_shapes", dbam, None, {"model.recognise_base_classes": False})
     reader = dataset_of("dbam_shapes").reader
     for sample, segment in itertools.product(samples, (plain, trained)):
@@ -203,7 +205,7 @@ def test_dbam_gives_the_masks_that_the_test_tool_scores(
         support = segment.load_support(tmp_path / "support")
         if segment is plain or support.encoded[1]["base_channel"] == 0:
             (mask,) = segment(reader.image(episode.queries[0].image), support)["predictions"]
-            assert np.array_equal(mask, sample["mask"])
+            assert np.array_equal(mask, predicted_mask(sample))
 
 
 def test_a_base_class_is_recognised_and_found(dbam, tmp_path):

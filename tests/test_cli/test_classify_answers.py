@@ -6,17 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from colour_models import BLUE, GREEN, RED, interrupt_call, save, write_config
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 from support import command, last_error
 
 from mmfewshot_ext.apis import FewShotClsInferencer
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.labelling.classify import sorting
-from mmfewshot_ext.labelling.classify.check import folds_of
 
 COLOURS = {"red": RED, "green": GREEN, "blue": BLUE}
 
@@ -80,17 +76,6 @@ def test_the_self_check_says_when_it_is_poor_or_cannot_check(classify):
     assert "cannot check with one example" in classify("queries --out b.csv --support single")
     save("single/red/b.png", picture("red", 5))
     assert "have one example: blue, green" in classify("queries --out c.csv --support single")
-
-
-@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 9)), min_size=1), st.randoms())
-def test_folds_ignore_order_and_never_empty_a_class(examples, random):
-    labels, values = torch.tensor(examples).T
-    folds = folds_of(values[:, None], labels)
-    order = random.sample(range(len(labels)), len(labels))
-    assert folds_of(values[order, None], 3 - labels[order]).equal(folds[order])
-    assert folds.max() < 5
-    for fold in range(5):
-        assert labels[folds != fold].unique().equal(labels.unique())
 
 
 def test_top_k_lists_the_classes_in_order(classify, config):
@@ -168,7 +153,7 @@ def test_any_label_stays_one_folder(config):
     assert [Path(each["copy"]).parts[1] for each in result["predictions"]] == ["_._r", "7", "_._r"]
     with pytest.raises(FewShotError, match="would mix two classes"):
         inferencer("queries", inferencer.encode_support(images, ["a/b", "A_b"]), sort_into="out")
-    with pytest.raises(FewShotError, match="mix guesses with the labelled images"):
+    with pytest.raises(FewShotError, match="would become labelled images"):
         inferencer("queries", inferencer.encode_support("examples"), sort_into="examples")
 
 

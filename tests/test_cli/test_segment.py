@@ -231,14 +231,12 @@ def test_a_run_that_dies_at_any_write_goes_on_to_the_same_results(segment, monke
         monkeypatch, "out", lambda: segment("queries", *EXAMPLES, "--out", "out")
     )
     expected = Path("out/summary.json").read_bytes()
-    assert len(moments) == 12 and summary()["finished"]
-    for folder in moments:
-        done = 0
-        if Path(folder, "summary.json").exists():
-            rows = summary(folder)["images"]
-            done = len(rows)
-            assert not summary(folder)["finished"] and all("old" not in r["areas"] for r in rows)
-        assert len(list(Path(folder).glob("*.png"))) == done
+    assert len(moments) == 15 and summary()["finished"]
+    assert all("old" in row["areas"] for row in assert_agrees_with_its_summary(moments[0]))
+    for folder in moments[1:]:
+        rows, done = summary(folder)["images"], len(list(Path(folder).glob("*.png")))
+        assert not summary(folder)["finished"] and all("old" not in r["areas"] for r in rows)
+        assert all(Path(folder, row["mask"]).exists() for row in rows) and done - len(rows) <= 1
         capsys.readouterr()
         assert segment("queries", *EXAMPLES, "--out", folder) == 0
         assert (f"Kept {done} " in capsys.readouterr().out) == (done > 0)

@@ -236,8 +236,8 @@ def write_pages(path, levels=LEVELS):
 )
 def test_every_page_and_frame_is_a_query(tmp_path, name):
     queries = Queries(write_pages(tmp_path / name))
-    assert [query.page for query in queries] == [1, 2, 3] and queries.total == 3
-    assert [query.image.mean() for query in queries] == pytest.approx(LEVELS, abs=5)
+    assert [query.page for query in queries.read()] == [1, 2, 3] and queries.total == 3
+    assert [query.image.mean() for query in queries.read()] == pytest.approx(LEVELS, abs=5)
     with pytest.raises(FewShotError, match="holds 3 pages"):
         read_image(tmp_path / name)
 
@@ -245,7 +245,7 @@ def test_every_page_and_frame_is_a_query(tmp_path, name):
 def test_pages_of_different_sizes_keep_their_order(tmp_path):
     first, *others = (Image.new("L", (width, 4)) for width in (5, 9, 5))
     first.save(tmp_path / "a.tif", save_all=True, append_images=others)
-    assert [query.image.shape[1] for query in Queries(tmp_path)] == [5, 9, 5]
+    assert [query.image.shape[1] for query in Queries(tmp_path).read()] == [5, 9, 5]
 
 
 def test_a_depth_map_or_a_pyramid_is_no_page(tmp_path):
@@ -253,19 +253,19 @@ def test_a_depth_map_or_a_pyramid_is_no_page(tmp_path):
         tiff.write(DEEP, metadata=None)
         tiff.write(DEEP[::3, ::5], subfiletype=1, metadata=None)
     write_pages(tmp_path / "b.mpo").rename(tmp_path / "b.jpg")
-    assert [query.page for query in Queries(tmp_path)] == [None, None]
+    assert [query.page for query in Queries(tmp_path).read()] == [None, None]
 
 
 @pytest.mark.parametrize("name", ["a.tif", "a.avi", "a.mp4"])
 def test_a_stack_or_video_that_is_cut_short_is_an_error(tmp_path, name):
     path = write_pages(tmp_path / name, LEVELS * 30)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    errors = [query.error for query in Queries(path) if query.error]
+    errors = [query.error for query in Queries(path).read() if query.error]
     assert len(errors) == 1 and name in errors[0]
 
 
 @pytest.mark.parametrize("name", ["a.tif", "a.avi"])
 def test_a_frame_past_the_pixel_limit_gets_one_line(tmp_path, monkeypatch, name):
     monkeypatch.setattr(stored, "MAX_PIXELS", 32 * 48 - 1)
-    (query,) = Queries(write_pages(tmp_path / name))
+    (query,) = Queries(write_pages(tmp_path / name)).read()
     assert "is larger than the limit" in query.error

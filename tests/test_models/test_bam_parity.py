@@ -14,7 +14,7 @@ from mmfewshot_ext.engine.checkpoints.checkpoint import read_checkpoint
 from mmfewshot_ext.engine.checkpoints.stage_1 import Stage1Weights
 from mmfewshot_ext.engine.checkpoints.weights import load_for_inference
 from mmfewshot_ext.engine.config.catalog import load_config
-from mmfewshot_ext.evaluation import EpisodeIoU
+from mmfewshot_ext.evaluation import EpisodeIoU, predicted_mask
 
 CONFIG = "bam_r50-released_pascal-5i"
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
@@ -99,7 +99,7 @@ def test_real_episodes(shots, released_bam, tmp_path, monkeypatch):
     masks, record = {}, EpisodeIoU.record
 
     def keeping_masks(self, sample):
-        masks[sample["index"]] = sample["mask"]
+        masks[sample["index"]] = predicted_mask(sample)
         return record(self, sample)
 
     monkeypatch.setattr(EpisodeIoU, "record", keeping_masks)

@@ -15,7 +15,7 @@ from mmfewshot_ext.apis.convert import HSNET, PFENET
 from mmfewshot_ext.datasets.authors_transforms import IgnoredAsBackground
 from mmfewshot_ext.engine.checkpoints.weights import load_for_inference
 from mmfewshot_ext.engine.config.catalog import load_config
-from mmfewshot_ext.evaluation import EpisodeIoU
+from mmfewshot_ext.evaluation import EpisodeIoU, predicted_mask
 from mmfewshot_ext.models.layers.resize import restore
 
 CONFIGS = {method: f"{method}_r50-released_pascal-5i" for method in ("pfenet", "hsnet")}
@@ -190,7 +190,7 @@ def test_real_episodes(method, variant, folder, tmp_path, monkeypatch):
         sizes = {key: sample["queries"][0][key] for key in ("img_shape", "pad_shape")}
         sizes["ori_shape"] = Image.open(root / f"JPEGImages/{episode['query']}.jpg").size[::-1]
         restored = restore(foreground - background, sizes).cpu().numpy() > 0
-        for name, mask in ((index, sample["mask"]), (f"{index}_{variant}", restored)):
+        for name, mask in ((index, predicted_mask(sample)), (f"{index}_{variant}", restored)):
             theirs = np.asarray(Image.open(reference(method, "masks", f"{name}.png"))) > 0
             print(f"{name}: {np.count_nonzero(mask != theirs)} of {mask.size} pixels differ")
             assert np.mean(mask == theirs) >= 0.995

@@ -110,7 +110,7 @@ def test_a_held_out_example_is_predicted_without_its_own_mask(segment):
         for image, mask in zip((first, second), masks, strict=True)
     ]
     key = int(shots[0]["key"])
-    sample = model.fit({1: shots}, folds=[[key]]).held_out[key]
+    sample = model._fit({1: shots}, folds=[[key]]).held_out[key]
     assert (sample.pred_sem_seg.data[0].numpy() == (truth == 1)).mean() > 0.99
     assert 0 <= sample.uncertainty < 0.3 and sample.familiarity > 0.6
 

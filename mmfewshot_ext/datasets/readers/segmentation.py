@@ -130,7 +130,7 @@ class SegReader(Reader, ABC):
             advice = ". If they were drawn before its EXIF rotation, set reader.stored_pixels=True"
             raise FewShotError(
                 f"The image {image_id} in {self.data_root} is {sizes[0]}, but its labels {sizes[1]}"
-                + advice * (image.shape[1::-1] == labels.shape)
+                + (advice if image.shape[1::-1] == labels.shape else "")
             )
         return image, labels
 

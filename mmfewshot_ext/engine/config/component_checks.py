@@ -125,7 +125,8 @@ def _check_component(path: str, config: Mapping, registry: Registry, scope: str)
     parameters = constructor_parameters(cls)
     arguments = {key: value for key, value in config.items() if key not in BUILDERS_KEYS}
     own = inspect.signature(cls).parameters.values()
-    if cls.__name__ in SILENT_CLASSES or all(each.kind is not each.VAR_KEYWORD for each in own):
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in own)
+    if not takes_any or cls.__name__ in SILENT_CLASSES or hasattr(cls, "passes_options_to"):
         given_by_the_runner = ("runner", "dataloader", "evaluator", "params")
         _check_names(path, arguments, [key for key in parameters if key not in given_by_the_runner])
     strict = cls.__module__.startswith((SCOPE, "mmengine.hooks", "mmengine.runner"))

@@ -88,7 +88,11 @@ def check_keys(cfg: Config, in_file: Mapping[str, Any]) -> None:
     origins, name = _origins(cfg, values, in_file), cfg.filename or "the config"
     for_inference = "test_pipeline" in values and "test_dataloader" not in values
     has_settings = "reader" in values or for_inference
-    known = [*RUNNER_KEYS, *SETTINGS * has_settings, *["test_pipeline"] * for_inference]
+    known = list(RUNNER_KEYS)
+    if has_settings:
+        known += SETTINGS
+    if for_inference:
+        known.append("test_pipeline")
     nested = dict(_nested_keys({key: values[key] for key in values if key in RUNNER_KEYS}))
     if "model.data_preprocessor" in nested:  # else the top-level one takes its place
         known.remove("data_preprocessor")

@@ -19,7 +19,9 @@ def loader_config(loader: Mapping[str, Any], stage: str) -> dict[str, Any]:
     depend on workers or processes. A key that asks for anything else is refused.
     """
     training = stage == "train"
-    kept = ("dataset", "batch_size", *PASSED_ON, *["num_batch_per_epoch"] * training)
+    kept = ["dataset", "batch_size", *PASSED_ON]
+    if training:
+        kept.append("num_batch_per_epoch")
     for key, value in loader.items():
         if key in kept or key == "persistent_workers" or value is None:
             continue

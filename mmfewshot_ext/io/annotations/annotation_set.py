@@ -3,6 +3,7 @@
 import functools
 import unicodedata
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -57,7 +58,7 @@ class Annotations:
         self.notes: list[str] = []
         naming = Naming.of(classes)
         surveys = {
-            index: survey(decode(mask, source), source)
+            index: self._survey(mask, source)
             for index, (mask, source) in enumerate(zip(masks, self.sources, strict=True))
             if not isinstance(mask, Shapes)
         }
@@ -96,6 +97,9 @@ class Annotations:
     def _settled_classes(self) -> dict[int, str]:
         """The classes that are known before any mask is read."""
         return {}
+
+    def _survey(self, mask: Any, source: str) -> Survey:
+        return survey(decode(mask, source), source)
 
     def _read_values(self, surveys: list[Survey], sources: list[str], naming: Naming) -> MaskSet:
         """Decide what the values of the mask images mean."""

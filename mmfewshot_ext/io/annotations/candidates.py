@@ -1,4 +1,4 @@
-"""The masks and annotations that a user's ``--masks`` offer, each with the image that it is for."""
+"""The masks and annotations among a user's ``--masks``, each with the image that it is for."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from mmfewshot_ext.io.formats import (
     suffix,
 )
 from mmfewshot_ext.io.images.decoding import ImageLike, Page
-from mmfewshot_ext.io.inputs import LeftOut, fold, identity, walk
+from mmfewshot_ext.io.inputs import LeftOut, comparable, identity, walk
 
 from .labelling_tools import (
     YOLO_NAME_FILES,
@@ -38,19 +38,19 @@ _ROLE_FOLDERS = frozenset(
 
 
 def without_mask_word(stem: str) -> str:
-    """``a`` for the folded stems ``a_mask``, ``a-segmentation``, ``mask_a`` and ``a.jpg``."""
+    """``a`` for the stems ``a_mask``, ``a-segmentation``, ``mask_a`` and ``a.jpg``."""
     bare = _MASK_WORD.sub("", stem)
     return PurePath(bare).stem if PurePath(bare).suffix in IMAGE_SUFFIXES else bare
 
 
 def folders_of(path: PurePath) -> tuple[str, ...]:
     """The folders that a file lies in, innermost first, without those that only tell its role."""
-    names = map(fold, reversed(path.parent.parts))
+    names = map(comparable, reversed(path.parent.parts))
     return tuple(name for name in names if name not in _ROLE_FOLDERS)
 
 
 @dataclass(eq=False)
-class Offer:
+class Candidate:
     """A mask or annotation, and what is known of the image that it is for.
 
     Attributes:
@@ -91,8 +91,8 @@ class Offer:
         return read_annotations(path, names)
 
 
-def offers_in(item: Path, examples: Collection[object], left_out: LeftOut) -> list[Offer]:
-    """What a file or a folder offers.
+def candidates_in(item: Path, examples: Collection[object], left_out: LeftOut) -> list[Candidate]:
+    """The candidates in a file or a folder.
 
     Args:
         item: A mask, an annotation file, YOLO's ``data.yaml``, or a folder of masks or annotations.
@@ -110,20 +110,20 @@ def offers_in(item: Path, examples: Collection[object], left_out: LeftOut) -> li
         return []
     if identity(item) in examples:
         raise FewShotError(f"{item} is given as both an image and a mask")
-    return opened(Offer(item, absolute(item)))
+    return opened(Candidate(item, absolute(item)))
 
 
-def opened(offer: Offer) -> list[Offer]:
-    """An offer for each image of a file that lists many. Any other offer stays as it is."""
-    listing = offer.read()
+def opened(candidate: Candidate) -> list[Candidate]:
+    """A candidate for each image of a file that lists many. Any other candidate stays as it is."""
+    listing = candidate.read()
     if not isinstance(listing, list):
-        return [offer]
-    offers = []
+        return [candidate]
+    candidates = []
     for name, shapes in listing:
         path = PureWindowsPath(name)  # which reads both kinds of slash
         elsewhere = bool(path.root) and not os.path.lexists(name)  # on another computer, say
-        offers.append(Offer(shapes, path, () if elsewhere else _listed_folders(path)))
-    return offers
+        candidates.append(Candidate(shapes, path, () if elsewhere else _listed_folders(path)))
+    return candidates
 
 
 def _listed_folders(path: PureWindowsPath) -> tuple[str, ...]:
@@ -132,9 +132,9 @@ def _listed_folders(path: PureWindowsPath) -> tuple[str, ...]:
 
 def _files_under(
     folder: Path, files: Iterable[Path], yolo_names: Mapping[int, str] | None = None
-) -> list[Offer]:
+) -> list[Candidate]:
     return [
-        Offer(path, absolute(path), folders_of(path.relative_to(folder)), yolo_names)
+        Candidate(path, absolute(path), folders_of(path.relative_to(folder)), yolo_names)
         for path in files
         if path.name not in YOLO_NAME_FILES
     ]

@@ -1,9 +1,10 @@
 """Which mask or annotation belongs to which image."""
 
+import contextlib
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
@@ -16,9 +17,17 @@ from mmfewshot_ext.io.formats import (
     suffix,
 )
 from mmfewshot_ext.io.images.decoding import ImageLike, Page, count_pages
-from mmfewshot_ext.io.inputs import Found, LeftOut, as_list, fold, identity, list_images
+from mmfewshot_ext.io.inputs import Found, LeftOut, as_list, comparable, identity, list_images
 
-from .candidates import Mask, Offer, absolute, folders_of, offers_in, opened, without_mask_word
+from .candidates import (
+    Candidate,
+    Mask,
+    absolute,
+    candidates_in,
+    folders_of,
+    opened,
+    without_mask_word,
+)
 from .shapes import Shapes
 
 NO_ANNOTATION = "no annotation"
@@ -35,11 +44,15 @@ class Pair(NamedTuple):
 
 
 class Pairing(NamedTuple):
-    """The ``pairs``, and what was left out of them among the ``images`` and among the ``masks``."""
+    """The ``pairs``, and what was left out of them among the ``images`` and among the ``masks``.
+
+    ``errors`` has, by an image's name, why its mask cannot be used. Only a partial pairing has any.
+    """
 
     pairs: list[Pair]
     images: LeftOut
     masks: LeftOut
+    errors: dict[str, FewShotError]
 
 
 def pair_masks(
@@ -59,49 +72,77 @@ def pair_masks(
         masks: Mask images, annotation files, folders of either, or a YOLO ``data.yaml``.
         negatives: Keep the images that an export lists with no annotation.
         in_order: Pair as many masks as images by their places, if their names are unrelated.
-        partial: Also leave out the images that have no mask image, unless that is all of them.
+        partial: Also leave out the images that have no mask image, unless that is all of them,
+            and those whose own mask cannot be used.
     """
-    given, result = as_list(masks), Pairing([], LeftOut(), LeftOut())
+    given, result = as_list(masks), Pairing([], LeftOut(), LeftOut(), {})
     for item in [*(image.source for image in images), *given]:
         if isinstance(item, Path) and not item.exists():
             raise FewShotError(f"{item} does not exist")
     images = _without_masks(images, [item for item in given if isinstance(item, Path)])
     own = {identity(image.source) for image in images if isinstance(image.source, Path)}
-    offers = [offers_in(m, own, result.masks) if isinstance(m, Path) else None for m in given]
+    candidates = [
+        candidates_in(m, own, result.masks) if isinstance(m, Path) else None for m in given
+    ]
     found: Sequence[Any]
-    if _pair_in_order(images, given, offers, in_order):
-        found = [each[0].read() if each else mask for mask, each in zip(given, offers, strict=True)]
-    elif None in offers or not all(isinstance(image.source, Path) for image in images):
+    if _pair_in_order(images, given, candidates, in_order):
+        found = [
+            each[0].read() if each else mask for mask, each in zip(given, candidates, strict=True)
+        ]
+    elif None in candidates or not all(isinstance(image.source, Path) for image in images):
         raise FewShotError(
             f"Images or masks without file names pair in order, so each of the {len(images)} "
             f"images needs its own entry in masks, which has {len(given)}"
         )
     else:
-        offered = [offer for each in offers for offer in each or ()]
-        found = _pair_by_name(images, offered, given, result, partial)
+        every = [candidate for each in candidates for candidate in each or ()]
+        found = _pair_by_name(images, every, given, result, partial)
     for image, mask in zip(images, found, strict=True):
+        if image.name in result.errors:
+            continue
         if mask is None:
             result.images.add(NO_ANNOTATION, image.name)
         elif isinstance(mask, Shapes) and not (mask.regions or mask.checked or negatives):
             result.images.add(NOTHING_MARKED, image.name)
         else:
-            result.pairs.extend(_by_page(image, mask))
+            with _costing_one_image(image, result, partial):
+                result.pairs.extend(_by_page(image, mask))
     if not result.pairs:
+        if result.errors:
+            raise next(iter(result.errors.values()))
         names = some_of((image.name for image in images), 3)
         raise FewShotError(f"Nothing is marked on {names} in {some_of(given, 3)}")
     return result
+
+
+@contextlib.contextmanager
+def _costing_one_image(image: Found, result: Pairing, partial: bool) -> Iterator[None]:
+    try:
+        yield
+    except FewShotError as error:
+        if not partial:
+            raise
+        result.errors[image.name] = error
 
 
 def find_label_maps(images: Path, masks: Path, left_out: LeftOut) -> dict[Path, Path]:
     """The mask image of every image in a dataset's folder. No file is opened."""
     paths = list_images(images, left_out)
     found = [Found(path, str(path), path.relative_to(images)) for path in paths]
-    offers = [o for o in offers_in(masks, (), left_out) if o.path.suffix.lower() in IMAGE_SUFFIXES]
-    chosen = _choose(found, offers)
+    candidates = [
+        each
+        for each in candidates_in(masks, (), left_out)
+        if each.path.suffix.lower() in IMAGE_SUFFIXES
+    ]
+    chosen = _choose(found, candidates)
     if None in chosen:
-        raise _no_mask(found[chosen.index(None)], offers, [masks])
-    _count_unused(offers, chosen, left_out)
-    return {path: Path(offer.path) for path, offer in zip(paths, chosen, strict=True) if offer}
+        raise _no_mask(found[chosen.index(None)], candidates, [masks])
+    _count_unused(candidates, chosen, left_out)
+    return {
+        path: Path(candidate.path)
+        for path, candidate in zip(paths, chosen, strict=True)
+        if candidate
+    }
 
 
 def _without_masks(images: Sequence[Found], given: list[Path]) -> list[Found]:
@@ -112,7 +153,7 @@ def _without_masks(images: Sequence[Found], given: list[Path]) -> list[Found]:
         if image.place is None or not isinstance(image.source, Path):
             return False
         around = [identity(path) in masks for path in (image.source, *image.source.parents)]
-        depth, stem = len(image.place.parts), fold(image.source.stem)
+        depth, stem = len(image.place.parts), comparable(image.source.stem)
         bare = without_mask_word(stem)
         return any(around[:depth]) or (any(around) and bare != stem and bare in stems)
 
@@ -120,21 +161,24 @@ def _without_masks(images: Sequence[Found], given: list[Path]) -> list[Found]:
 
 
 def _stem(source: object) -> str | None:
-    return fold(source.stem) if isinstance(source, PurePath) else None
+    return comparable(source.stem) if isinstance(source, PurePath) else None
 
 
 def _pair_in_order(
-    images: Sequence[Found], given: list[Any], offers: list[list[Offer] | None], allowed: bool
+    images: Sequence[Found],
+    given: list[Any],
+    candidates: list[list[Candidate] | None],
+    allowed: bool,
 ) -> bool:
     """Whether there is one mask for each image, and no name speaks against their order."""
     one_each = len(given) == len(images) and all(
-        each is None or [offer.mask for offer in each] == [item]
-        for item, each in zip(given, offers, strict=True)
+        each is None or [candidate.mask for candidate in each] == [item]
+        for item, each in zip(given, candidates, strict=True)
     )
     if not one_each or not (allowed or len(images) == 1):
         return False
     stems = [_stem(image.source) for image in images]
-    if None in offers or None in stems or len(images) == 1:
+    if None in candidates or None in stems or len(images) == 1:
         return True
     mask_stems = [_stem(item) or "" for item in given]
     if any(stem in stems or without_mask_word(stem) in stems for stem in mask_stems):
@@ -152,56 +196,74 @@ def _telling_parts(stems: list[str]) -> list[frozenset[str]]:
 
 
 def _pair_by_name(
-    images: Sequence[Found], offers: list[Offer], given: list[Path], result: Pairing, partial: bool
+    images: Sequence[Found],
+    candidates: list[Candidate],
+    given: list[Path],
+    result: Pairing,
+    partial: bool,
 ) -> list[Mask | None]:
-    chosen = _choose(images, offers)
+    chosen = _choose(images, candidates)
     if not any(chosen):  # a folder may hold one file about all of its images
-        offers = [each for offer in offers for each in _opened_if_listing(offer)]
-        chosen = _choose(images, offers)
-    masks: list[Any] = [offer and offer.read() for offer in chosen]
-    for index, mask in enumerate(masks):
-        if isinstance(mask, list):  # a listing that is named after the image
+        candidates = [each for candidate in candidates for each in _opened_if_listing(candidate)]
+        chosen = _choose(images, candidates)
+    masks: list[Any] = [None] * len(images)
+    for index, candidate in enumerate(chosen):
+        with _costing_one_image(images[index], result, partial):
+            masks[index] = candidate and candidate.read()
+        if isinstance(masks[index], list):  # a listing that is named after the image
             (entry,) = _choose([images[index]], opened(chosen[index]))  # type: ignore[arg-type]
             masks[index] = entry and entry.mask
     may_lack = any(isinstance(mask, Shapes) or (partial and mask) for mask in masks)
-    if None in masks and not may_lack:
-        raise _no_mask(images[masks.index(None)], offers, given)
-    _count_unused(offers, chosen, result.masks)
+    if None in masks and not (may_lack or result.errors):
+        raise _no_mask(images[masks.index(None)], candidates, given)
+    _count_unused(candidates, chosen, result.masks)
     return masks
 
 
-def _count_unused(offers: list[Offer], chosen: list[Offer | None], left_out: LeftOut) -> None:
+def _count_unused(
+    candidates: list[Candidate], chosen: list[Candidate | None], left_out: LeftOut
+) -> None:
     used = set(chosen)
-    for offer in offers:
-        if offer not in used and not (isinstance(offer.mask, Shapes) and not offer.mask.regions):
-            left_out.add(NO_IMAGE, offer)
+    for candidate in candidates:
+        if candidate not in used and not (
+            isinstance(candidate.mask, Shapes) and not candidate.mask.regions
+        ):
+            left_out.add(NO_IMAGE, candidate)
 
 
-def _opened_if_listing(offer: Offer) -> list[Offer]:
-    may_list = isinstance(offer.mask, Path) and suffix(offer.mask) in (".json", ".csv", ".xml")
-    return opened(offer) if may_list else [offer]
+def _opened_if_listing(candidate: Candidate) -> list[Candidate]:
+    may_list = isinstance(candidate.mask, Path) and suffix(candidate.mask) in (
+        ".json",
+        ".csv",
+        ".xml",
+    )
+    return opened(candidate) if may_list else [candidate]
 
 
-def _choose(images: Sequence[Found], offers: list[Offer]) -> list[Offer | None]:
-    """For each image, the offer that has its name and agrees best with its folders."""
+def _choose(images: Sequence[Found], candidates: list[Candidate]) -> list[Candidate | None]:
+    """For each image, the candidate that has its name and agrees best with its folders."""
     by_stem, by_place = defaultdict(list), defaultdict(list)
     for image in images:
         by_stem[_stem(image.source)].append(image)
-    for offer in offers:
-        stem = fold(offer.path.stem)
-        exact = stem in by_stem or isinstance(offer.mask, Shapes)
-        if offer.is_readable or other_format(Path(offer.path)):
-            by_place[stem if exact else without_mask_word(stem), offer.folders].append(offer)
-    claims: dict[Offer, dict[int, tuple]] = defaultdict(dict)
+    for candidate in candidates:
+        stem = comparable(candidate.path.stem)
+        exact = stem in by_stem or isinstance(candidate.mask, Shapes)
+        if candidate.is_readable or other_format(Path(candidate.path)):
+            by_place[stem if exact else without_mask_word(stem), candidate.folders].append(
+                candidate
+            )
+    claims: dict[Candidate, dict[int, tuple]] = defaultdict(dict)
     for index, image in enumerate(images):
         assert isinstance(image.source, Path)
-        stem, folders = fold(image.source.stem), folders_of(absolute(image.source))
+        stem, folders = comparable(image.source.stem), folders_of(absolute(image.source))
         places = ((stem, folders[:depth]) for depth in range(len(folders) + 1))
-        fits = {o: _fit(image, folders, o) for place in places for o in by_place.get(place, ())}
+        fits = {
+            each: _fit(image, folders, each) for place in places for each in by_place.get(place, ())
+        }
         if len(namesakes := by_stem[stem]) > 1 and len(fits) > 1:
-            fits = {o: (_points_to(o, image, namesakes), *fit) for o, fit in fits.items()}
+            fits = {each: (_points_to(each, image, namesakes), *fit) for each, fit in fits.items()}
         else:
-            fits = {o: (0, *fit) for o, fit in fits.items()}
+            fits = {each: (0, *fit) for each, fit in fits.items()}
         if best := _best(fits):
             if len(best) > 1:
                 raise FewShotError(
@@ -209,20 +271,20 @@ def _choose(images: Sequence[Found], offers: list[Offer]) -> list[Offer | None]:
                     "rename the other together with its own image"
                 )
             claims[best[0]][index] = fits[best[0]]
-    chosen: list[Offer | None] = [None] * len(images)
-    for offer, claimants in claims.items():
+    chosen: list[Candidate | None] = [None] * len(images)
+    for candidate, claimants in claims.items():
         first, *others = _best(claimants)
         if others:
             twins = f"{images[first].name} and {images[others[0]].name}"
-            raise FewShotError(f"{twins} have one stem, so would share the mask {offer}")
-        chosen[first] = offer
+            raise FewShotError(f"{twins} have one stem, so would share the mask {candidate}")
+        chosen[first] = candidate
     return chosen
 
 
-def _points_to(offer: Offer, image: Found, namesakes: list[Found]) -> int:
+def _points_to(candidate: Candidate, image: Found, namesakes: list[Found]) -> int:
     """1 if a LabelMe file gives this image's path, -1 if it gives a namesake's, and else 0."""
-    is_json = isinstance(offer.mask, Path) and suffix(offer.mask) == ".json"
-    shapes = offer.read() if is_json else None
+    is_json = isinstance(candidate.mask, Path) and suffix(candidate.mask) == ".json"
+    shapes = candidate.read() if is_json else None
     if not (isinstance(shapes, Shapes) and shapes.image and shapes.image.is_file()):
         return 0
     meant = (each for each in namesakes if shapes.image.samefile(str(each.source)))
@@ -234,23 +296,29 @@ def _best(fits: dict[Any, tuple]) -> list[Any]:
     return [key for key, fit in fits.items() if fit == top]
 
 
-def _fit(image: Found, folders: tuple[str, ...], offer: Offer) -> tuple:
-    """How well an offer with the right name suits an image that lies in ``folders``."""
-    shared = sum(itertools.takewhile(bool, map(str.__eq__, folders, folders_of(offer.path))))
-    mirrored = image.place is not None and folders_of(image.place) == offer.folders
-    same_name = isinstance(offer.mask, Shapes) and fold(offer.path.name) == fold(
-        PurePath(image.name).name
-    )
-    return offer.is_readable, shared, mirrored, same_name
+def _fit(image: Found, folders: tuple[str, ...], candidate: Candidate) -> tuple:
+    """How well a candidate with the right name suits an image that lies in ``folders``."""
+    shared = sum(itertools.takewhile(bool, map(str.__eq__, folders, folders_of(candidate.path))))
+    mirrored = image.place is not None and folders_of(image.place) == candidate.folders
+    same_name = isinstance(candidate.mask, Shapes) and comparable(
+        candidate.path.name
+    ) == comparable(PurePath(image.name).name)
+    return candidate.is_readable, shared, mirrored, same_name
 
 
-def _no_mask(image: Found, offers: list[Offer], given: list[Path]) -> FewShotError:
+def _no_mask(image: Found, candidates: list[Candidate], given: list[Path]) -> FewShotError:
     stem = _stem(image.source)
-    near = [offer for offer in offers if without_mask_word(fold(offer.path.stem)) == stem]
-    unread = [problem for offer in offers if (problem := other_format(Path(offer.path)))]
+    near = [
+        candidate
+        for candidate in candidates
+        if without_mask_word(comparable(candidate.path.stem)) == stem
+    ]
+    unread = [
+        problem for candidate in candidates if (problem := other_format(Path(candidate.path)))
+    ]
     if near and near[0].is_readable:
         cause = f"{near[0]} is for an image of that name in another folder"
-    elif near or (unread and not any(offer.is_readable for offer in offers)):
+    elif near or (unread and not any(candidate.is_readable for candidate in candidates)):
         problem = f"{near[0]} is in a format that is not read" if near else unread[0]
         return FewShotError(f"{problem}: give {ANNOTATION_FORMATS}")
     else:

@@ -91,7 +91,9 @@ def positions(values: Any, size: Size, kind: str, in_pixels: bool = False) -> np
     Unless they are known to be ``in_pixels``, those that look like fractions of it are refused.
     """
     numbers = np.asarray(values, float).ravel()
-    shown = f"the {kind} {', '.join(f'{n:g}' for n in numbers[:8])}" + "..." * (len(numbers) > 8)
+    shown = f"the {kind} {', '.join(f'{n:g}' for n in numbers[:8])}"
+    if len(numbers) > 8:
+        shown += "..."
     if not len(numbers) or len(numbers) % 2 or not (np.abs(numbers) < 1e6).all():
         raise ValueError(f"{shown} is not a list of x and y positions")
     points = numbers.reshape(-1, 2)

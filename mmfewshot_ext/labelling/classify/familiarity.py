@@ -4,9 +4,9 @@ Scores cannot say that, because they always add up to 1 over the classes.
 """
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
+from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.models.classifiers import FewShotClassifier
 from mmfewshot_ext.structures import Encoded
 
@@ -19,16 +19,18 @@ COPY = 0.99
 ROWS_AT_A_TIME = 1024
 
 
-def can_tell(model: FewShotClassifier) -> bool:
+def check_option(model: FewShotClassifier, allow_none: bool) -> None:
     """The constants above hold for DINOv2's summary of an image, and not for other features."""
-    backbone = model.backbone
-    is_vector = hasattr(model.head, "summary") or getattr(backbone, "out_type", "") == "vector"
-    return "dinov2" in getattr(backbone, "model_name", "") and is_vector and not model.neck
+    if allow_none and not model.describes_images:
+        raise FewShotError(
+            "--allow-none works on DINOv2's features only, and this model has others: leave out "
+            "--allow-none, or --model"
+        )
 
 
 def describe(model: FewShotClassifier, features: Tensor) -> Encoded:
     """What :func:`similarity` needs of the examples' features, and the ``level`` to reach."""
-    examples, nearest = _summaries(model, features), []
+    examples, nearest = model.describe_images(features), []
     for rows in examples.split(ROWS_AT_A_TIME):
         similarities = rows @ examples.T
         # That also takes out each example itself.
@@ -39,10 +41,4 @@ def describe(model: FewShotClassifier, features: Tensor) -> Encoded:
 
 def similarity(model: FewShotClassifier, known: Encoded, features: Tensor) -> Tensor:
     """For each query, the cosine to the example that is most like it."""
-    return (_summaries(model, features) @ known["examples"].T).amax(1)
-
-
-def _summaries(model: FewShotClassifier, features: Tensor) -> Tensor:
-    if hasattr(model.head, "summary"):
-        features = model.head.summary(features.movedim(-1, 1))
-    return F.normalize(features.float())
+    return (model.describe_images(features) @ known["examples"].T).amax(1)

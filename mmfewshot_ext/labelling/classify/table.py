@@ -1,92 +1,91 @@
-"""The table that ``classify`` writes, a row at a time."""
+"""The table that ``classify`` writes."""
 
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from mmfewshot_ext.engine.inference import ReadyModel
 from mmfewshot_ext.errors import FewShotError
-from mmfewshot_ext.io.files import PathLike
 from mmfewshot_ext.io.inputs import check_outputs
-from mmfewshot_ext.io.record import RECORD, Record
-from mmfewshot_ext.io.tables import SUFFIXES, table_layout
-from mmfewshot_ext.labelling.output.results import Results
-from mmfewshot_ext.labelling.queries import Queries, Query
+from mmfewshot_ext.io.own_files import RECORD, OwnFiles
+from mmfewshot_ext.io.tables import SUFFIXES, table_bytes
+from mmfewshot_ext.labelling.output import version_1
+from mmfewshot_ext.labelling.output.earlier import EarlierResults
+from mmfewshot_ext.labelling.output.journal import Journal
+from mmfewshot_ext.labelling.output.saved_result import SavedResult
+from mmfewshot_ext.labelling.queries import Queries
 
 from .confusion import NO_CLASS
+from .decision import Decision
+from .truth import TruthScore
 
-Prediction = dict[str, Any]
-
-
-def columns_for(top_k: int, **optional: bool) -> list[str]:
-    """The table's columns. The optional ones are ``similarity``, ``truth`` and ``transductive``."""
-    others = [f"{kind}_{rank}" for rank in range(2, top_k + 1) for kind in ("class", "score")]
-    return ["file", "class", "score", *others, *(name for name in optional if optional[name])]
+if TYPE_CHECKING:
+    from .job import ClassifyOptions
 
 
-def _cells(prediction: Prediction) -> dict[str, Any]:
-    cells = {**prediction, "class": prediction["pred_class"], "score": prediction["pred_score"]}
-    cells["truth"] = prediction.get("true_class")
-    if "true_class" in prediction and cells["truth"] is None:  # an empty cell means "not scored"
-        cells["truth"] = NO_CLASS
-    for rank, choice in enumerate(prediction.get("pred_top", ()), 1):
-        cells |= {f"{kind}_{rank}": value for kind, value in choice.items()}
-    return {key: round(cell, 4) if isinstance(cell, float) else cell for key, cell in cells.items()}
+def check_table(
+    queries: Queries, files_read: Iterable[Path], options: "ClassifyOptions"
+) -> EarlierResults | None:
+    """What an ``out_file`` holds. One that would replace a file that is not ours is refused."""
+    if not options.out_file:
+        return None
+    path = Path(options.out_file)
+    if path.suffix.lower() not in SUFFIXES:
+        raise FewShotError(f"--out must end in .csv or .json, and {path} does not")
+    check_outputs([path], [*queries.paths, *files_read])
+    files = OwnFiles(path.with_name(f"{RECORD}.{path.name}"))
+    return EarlierResults(path, files, queries, options.overwrite, is_folder=False)
 
 
 class ResultTable:
-    """The output of ``classify``. Creating it checks the file, and writes nothing.
+    """Its ``journal`` keeps each query's scores, and the columns are made from those.
 
-    Args:
-        path: A CSV or JSON file.
-        queries: The images to classify.
-        inputs: Other files of the run, which the table may not replace.
-        overwrite: See :class:`Results`.
+    So another ``top_k`` or truth needs no more of the model.
     """
 
     def __init__(
         self,
-        path: PathLike,
-        queries: Queries,
-        inputs: Iterable[object] = (),
-        overwrite: bool = False,
+        earlier: EarlierResults,
+        ready: ReadyModel,
+        decision: Decision,
+        truth: TruthScore | None,
     ):
-        self.path, self._queries = Path(path), queries
-        if self.path.suffix.lower() not in SUFFIXES:
-            raise FewShotError(f"--out must end in .csv or .json, and {path} does not")
-        check_outputs([path], [*queries.paths, *inputs])
-        record = Record(self.path.with_name(f"{RECORD}.{self.path.name}"))
-        self.results = Results(self.path, record, queries, overwrite=overwrite)
+        self._path, self._decision, self._truth = earlier.listing, decision, truth
+        queries, support = earlier.queries, decision.support
+        details: list[object] = [support.checksum(), queries.bands, decision.allow_none]
+        if decision.is_transductive:
+            details.append(sorted(str(queries.content(found)) for found in queries.inputs))
+        settings = [ready.digest_of_run(*details)]
+        for classes in truth.classes if truth else {}, None:
+            options = version_1.table_options(earlier.files, classes)
+            if ("similarity" in options["columns"]) == decision.allow_none:
+                settings += version_1.settings(ready, support, queries.bands, **options)
+        self.journal = Journal(earlier, settings, self._render)
 
-    def plan(self, settings: str, classes: Iterable[object], columns: Sequence[str]) -> None:
-        """Say what this run is. That decides which earlier rows stay. See :meth:`Results.plan`.
+    def _render(self, results: list[SavedResult]) -> bytes:
+        decision, columns = self._decision, ["file", "class", "score"]
+        for rank in range(2, decision.top_k + 1):
+            columns += [f"class_{rank}", f"score_{rank}"]
+        optional = {
+            "similarity": decision.allow_none,
+            "truth": self._truth,
+            "transductive": decision.is_transductive,
+            "page": any(result.page for result in results),
+        }
+        columns += [name for name, is_wanted in optional.items() if is_wanted]
+        rows = [{key: cells.get(key) for key in columns} for cells in map(self._cells, results)]
+        for row in rows:
+            if not row.get("page"):
+                row.pop("page", None)
+        return table_bytes(self._path, columns, rows)
 
-        Args:
-            settings: A text that differs whenever the same query could get another row.
-            classes: The names that the cells may hold.
-            columns: From :func:`columns_for`.
-        """
-        self._columns = columns
-        kept = self.results.entries()
-        has_pages = bool(self._queries.pages) or any(entry.page for entry in kept)
-        files = [*(found.name for found in self._queries.inputs), *(e.row["file"] for e in kept)]
-        columns = [*columns, "page"] if has_pages else columns
-        self.results.plan(settings, table_layout(self.path, columns, [*files, *classes]))
-
-    def earlier(self, query: Query) -> Prediction:
-        """Read back a prediction that :meth:`Results.earlier` knows of."""
-        entry = self.results.earlier(query)
-        assert entry is not None
-        return {**entry.extra, "file": query.file, "reused": True}
-
-    def write(
-        self, results: Iterable[tuple[Query, Prediction]]
-    ) -> Generator[Prediction, None, None]:
-        """Pass each prediction on once its row is written. An unreadable query gets no row."""
-        with self.results.writing():
-            for query, result in results:
-                if not ("error" in result or "reused" in result):
-                    cells = _cells(result)
-                    row = {column: cells.get(column) for column in self._columns}
-                    page = {"page": query.page} if query.page else {}
-                    self.results.add(query, row | page, extra=result)
-                yield result
+    def _cells(self, result: SavedResult) -> dict[str, Any]:
+        cells = self._decision.with_best(result.values)
+        cells |= {"file": result.file, "page": result.page}
+        cells |= {"class": cells["pred_class"], "score": cells["pred_score"]}
+        if self._truth and result.file in self._truth.classes:  # an empty cell means "not scored"
+            true_class = self._truth.classes[result.file]
+            cells["truth"] = NO_CLASS if true_class is None else true_class
+        for rank, choice in enumerate(cells.get("pred_top", ()), 1):
+            cells |= {f"{kind}_{rank}": value for kind, value in choice.items()}
+        return {k: round(cell, 4) if isinstance(cell, float) else cell for k, cell in cells.items()}

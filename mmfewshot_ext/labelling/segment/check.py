@@ -1,66 +1,46 @@
 """The self-check: each example is predicted from the others, and scored against its own mask."""
 
 import statistics
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import cv2
 import numpy as np
+from mmseg.structures import SegDataSample
 
 from mmfewshot_ext.structures import IGNORE
 
+from .examples import Examples
 from .mask_scores import Overlaps, compare, mean_iou, summarise
 
-MAX_FOLDS = 5
 
-
-def choose_folds(shown: Sequence[Collection[int]]) -> list[list[int]]:
-    """Group the examples so that those of each class are spread over the groups.
-
-    Args:
-        shown: For each example, the labels of the classes that it marks.
-
-    Returns:
-        The examples' places in each group. There is no group if no class has two examples.
-    """
-    counts = Counter(label for labels in shown for label in labels)
-    if max(counts.values(), default=0) < 2:
-        return []
-    folds: list[list[int]] = [[] for _ in range(min(MAX_FOLDS, len(shown)))]
-    held: list[Counter[int]] = [Counter() for _ in folds]
-
-    def rarity(index: int) -> int:
-        return min((counts[label] for label in shown[index] if counts[label] > 1), default=10**9)
-
-    for index in sorted(range(len(shown)), key=rarity):
-        # Above all, no group should hold all of a class's examples.
-        costs = [
-            (sum(own[label] / max(counts[label] - 1, 1) for label in shown[index]), len(fold))
-            for fold, own in zip(folds, held, strict=True)
-        ]
-        best = costs.index(min(costs))
-        folds[best].append(index)
-        held[best].update(shown[index])
-    return [sorted(fold) for fold in folds]
-
-
-def score_example(predicted: np.ndarray, truth: np.ndarray, learned: Collection[int]) -> Overlaps:
-    """Score one prediction. The pixels of a class that was not ``learned`` do not count."""
-    table = np.full(256, IGNORE, np.uint8)
-    table[[0, *learned]] = [0, *learned]
-    return compare(predicted, table[truth], learned)
-
-
-def summarise_check(
-    examples: Sequence[tuple[str, Overlaps]], classes: Mapping[int, str]
+def score_check(
+    examples: Examples, held_out: Iterable[tuple[int, SegDataSample]]
 ) -> dict[str, Any]:
-    """What a support keeps of the check, given each example's name and score.
+    """The self-check, from the place of each example and what the others predict for it.
 
     Returns:
         What :func:`summarise` gives. Beside that, ``unchecked`` names the classes with only one
-        example, and ``examples`` has each one's ``file``, its ``mIoU``, and under ``disagrees``
-        the classes for which it scores far below the others.
+        example, and ``marked`` is the share of the examples' pixels that are not ignored.
+        ``examples`` has each one's ``file``, its ``mIoU``, and under ``disagrees`` the classes
+        for which it scores far below the others.
     """
+    scores, marked = {}, []
+    for index, sample in held_out:
+        example, learned = examples[index], list(sample.confidences)
+        truth = example.annotation.label_map()
+        labels: np.ndarray = sample.pred_sem_seg.data[0].cpu().numpy()
+        labels = cv2.resize(labels, truth.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        # The pixels of a class that the other examples do not show count for nothing.
+        known = np.full(256, IGNORE, np.uint8)
+        known[[0, *learned]] = [0, *learned]
+        scores[index] = example.name, compare(labels, known[truth], learned)
+        marked.append(np.count_nonzero(truth != IGNORE) / truth.size)
+    check = _summarise([scores[index] for index in sorted(scores)], examples.classes)
+    return check | {"marked": round(statistics.fmean(marked or [1]), 4)}
+
+
+def _summarise(examples: list[tuple[str, Overlaps]], classes: Mapping[int, str]) -> dict[str, Any]:
     scored = {label for _, own in examples for label, each in own.items() if each.true}
     images = [{label: own[label] for label in own if label in scored} for _, own in examples]
     odd = {label: _disagreeing(images, label) for label in classes if label in scored}

@@ -1,6 +1,5 @@
 """The examples that a segmentor learns from, read from their files one at a time."""
 
-import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,8 +14,9 @@ from mmfewshot_ext.io.annotations.pairing import pair_masks
 from mmfewshot_ext.io.annotations.shapes import Shapes, from_boxes
 from mmfewshot_ext.io.images import Bands, check_bands, to_picture
 from mmfewshot_ext.io.images.decoding import Page, decode
-from mmfewshot_ext.io.inputs import Images, LeftOut, find_images
-from mmfewshot_ext.labelling.identity import stamp
+from mmfewshot_ext.io.inputs import Images, LeftOut, as_list, find_images
+from mmfewshot_ext.labelling.identity import pixel_checksum, stamps_of
+from mmfewshot_ext.labelling.not_queries import GivenFiles
 
 
 class Example(NamedTuple):
@@ -39,8 +39,9 @@ class Examples:
         classes: Each class's name, by its label.
         origins: For mask images, the values or colours that got each label.
         left_out: The images that are not used, by reason.
-        files: The paths of all images and masks.
-        mask_files: The paths of the masks alone.
+        example_files: Where the images lie.
+        mask_files: Where the masks lie.
+        sources: The paths of all images and masks.
         convention: How the masks are read.
     """
 
@@ -58,6 +59,7 @@ class Examples:
         in_order: bool = True,
     ):
         self.bands, self.left_out = check_bands(bands), LeftOut()
+        images = as_list(images)
         found = find_images(images, self.left_out, videos=False)
         if (masks is None) == (boxes is None) or not found:
             raise FewShotError("A support needs images, and either masks or boxes")
@@ -65,21 +67,25 @@ class Examples:
             if len(boxes) != len(found):
                 raise FewShotError(f"{len(found)} images need as many lists of boxes")
             masks = [from_boxes(each, f"boxes[{index}]") for index, each in enumerate(boxes)]
-        self._pairs, unpaired, self._unused_masks = pair_masks(found, masks, negatives, in_order)
+        masks = as_list(masks)
+        self._pairs, unpaired, self._unused_masks, _ = pair_masks(found, masks, negatives, in_order)
         paired = [pair.mask for pair in self._pairs]
         self._annotations = Annotations(paired, classes, instances, stored_pixels)
         self.classes, self.origins = self._annotations.classes, self._annotations.origins
         values = {} if instances else self._annotations.values
         chosen = Naming.of(classes).by_value
         self.convention = Convention(values, chosen, instances, negatives, stored_pixels)
-        self.mask_files = list(paths_of(paired))
-        self.files = [*paths_of([pair.image for pair in self._pairs]), *self.mask_files]
+        image_paths = list(paths_of([pair.image for pair in self._pairs]))
+        self.example_files = GivenFiles.of(images, image_paths)
+        self.mask_files = GivenFiles.of(masks, paths_of(paired))
+        self.sources = [*image_paths, *paths_of(paired)]
         # Annotations often share their images' folder, and are not "left out" of it.
-        counted = {*map(str, self.files), *(n for ns in self._unused_masks.values() for n in ns)}
+        counted = set(map(str, self.sources)).union(*self._unused_masks.values())
         for reason, names in self.left_out.items():
             self.left_out[reason] = [name for name in names if name not in counted]
         self.left_out.update(unpaired)
         self._stored_pixels, self._turned = stored_pixels, dict[str, None]()
+        self._checksums: dict[int, str] = {}
 
     def __len__(self) -> int:
         return len(self._pairs)
@@ -91,6 +97,8 @@ class Examples:
         source, name, _ = self._pairs[index]
         stored = decode(source, name)
         image, orientation = to_picture(stored, name, self.bands), stored.orientation
+        if index not in self._checksums:
+            self._checksums[index] = pixel_checksum(stored)
         del stored
         if orientation in range(2, 9) and not self._stored_pixels:
             self._turned[name] = None
@@ -98,12 +106,15 @@ class Examples:
         annotation = self._annotations.read(index, size, name, orientation)
         return Example(name, image, annotation, self._annotations.sources[index])
 
-    @functools.cached_property
+    @property
+    def checksums(self) -> list[str]:
+        """Of each image's pixels. They are known once all the examples have been read."""
+        return [self._checksums[index] for index in range(len(self))]
+
     def stamps(self) -> frozenset[str]:
         """What the images are known by, when they turn up among the queries."""
-        images = [pair.image for pair in self._pairs]
-        files = {image.path for image in images if isinstance(image, Page)}
-        return frozenset(map(stamp, [*files, *(i for i in images if not isinstance(i, Page))]))
+        images = [image.path if isinstance(image, Page) else image for image, *_ in self._pairs]
+        return stamps_of(images, self.checksums)
 
     def notes(self) -> list[str]:
         """Sentences on how the examples read so far were understood, and on what is not used."""

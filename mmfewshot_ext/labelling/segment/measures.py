@@ -47,7 +47,6 @@ class Ruler:
     @classmethod
     def of(cls, support: Support, split: bool | None, pixel_size: float | None) -> "Ruler":
         """The ruler for the inferencer's options. Without ``split``, the examples decide."""
-        check_pixel_size(pixel_size)
         necks = support.necks if split is None or split else {}
         necks = dict.fromkeys(support.classes if split else (), NECKS[0]) | necks
         return cls(support.classes, necks, pixel_size and float(pixel_size))

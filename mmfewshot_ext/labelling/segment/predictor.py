@@ -1,42 +1,33 @@
 """From an encoded query to its label map, in whichever process encoded it."""
 
-from typing import NamedTuple
-
-import numpy as np
 import torch
 from mmengine.utils import apply_to
 
+from mmfewshot_ext.labelling.support import Support
 from mmfewshot_ext.models.base import Entry
 from mmfewshot_ext.models.segmentors.base import FewShotSegmentor
-from mmfewshot_ext.structures import Encoded
 
-
-class Prediction(NamedTuple):
-    """What :class:`Segmentation` needs of the model's sample, with ``confidences`` by label."""
-
-    labels: np.ndarray
-    confidences: dict[int, float]
-    uncertainty: float | None
-    descriptor: np.ndarray | None
+from .result import Segmentation
 
 
 class Predictor:
     """Holds the supports on the CPU until it is first called, so it can go to other processes."""
 
-    def __init__(self, supports: dict[int, Encoded], threshold: float):
+    def __init__(self, support: Support, threshold: float):
+        self._classes, self._threshold = support.classes, threshold
+        # The order of the names settles a tie between two classes.
+        labels = sorted(support.encoded, key=support.classes.__getitem__)
+        supports = {label: support.encoded[label] for label in labels}
         self._supports = apply_to(supports, torch.is_tensor, torch.Tensor.cpu)
-        self._threshold, self._is_moved = threshold, False
 
-    def __call__(self, model: FewShotSegmentor, query: Entry) -> Prediction:
-        if not self._is_moved:
-            device = next(iter(query.encoded.values())).device
-            self._supports = apply_to(self._supports, torch.is_tensor, lambda x: x.to(device))
-            self._is_moved = True
+    def __call__(self, model: FewShotSegmentor, query: Entry) -> Segmentation:
+        """The part of the query's result that the model knows."""
+        device = next(iter(query.encoded.values())).device
+        self._supports = apply_to(self._supports, torch.is_tensor, lambda x: x.to(device))
         sample = model.predict(self._supports, query, self._threshold)
-        descriptor = sample.get("descriptor")
-        return Prediction(
-            sample.pred_sem_seg.data[0].cpu().numpy(),
-            sample.confidences,
-            sample.get("uncertainty"),
-            None if descriptor is None else descriptor.float().cpu().numpy(),
-        )
+        confidences = {name: sample.confidences[label] for label, name in self._classes.items()}
+        result = Segmentation("", sample.pred_sem_seg.data[0].cpu().numpy(), confidences)
+        result.uncertainty = sample.get("uncertainty")
+        if "descriptor" in sample:
+            result.descriptor = sample.descriptor.float().cpu().numpy()
+        return result

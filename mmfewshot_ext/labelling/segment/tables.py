@@ -7,49 +7,33 @@ that is taken up again, or that changes only its units or exports, thus needs no
 import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mmfewshot_ext.io.images import Bands
 from mmfewshot_ext.io.inputs import LeftOut
-from mmfewshot_ext.io.record import Record
-from mmfewshot_ext.io.tables import csv_layout
+from mmfewshot_ext.io.tables import csv_writer
 from mmfewshot_ext.labelling.identity import KnownImages
-from mmfewshot_ext.labelling.output.entry import Entry
-from mmfewshot_ext.labelling.output.results import Results
+from mmfewshot_ext.labelling.output.journal import Journal
+from mmfewshot_ext.labelling.output.saved_result import SavedResult
 from mmfewshot_ext.labelling.progress import progress
-from mmfewshot_ext.labelling.queries import Query
 from mmfewshot_ext.labelling.support import Support
 
 from . import measures
-from .exports.formats import Exported, Exporter
-from .exports.outlines import Outline
-from .exports.pictures import ExportImages
+from .exports.formats import Exporter
+from .exports.writing import Exports
 from .labelling_order import labelling_order, unlike_examples, unpack
 from .learning import DESCRIPTORS
 from .mask_scores import mean_iou
-from .remembered_measures import Measured, read_labels
-from .report.page import Card, report
+from .remembered_measures import Measured
+from .report import Card, report
+from .result import read_labels
 from .truth import TruthScore
 
 IMAGES, OBJECTS, REPORT = ANSWER_FILES = ("images.csv", "objects.csv", "report.html")
 IMAGE_COLUMNS = ("file", "class", "count", "area", "confidence")
 SUGGESTIONS = 3
-
-AddRow = Callable[[Mapping[str, Any]], object]
-
-
-def stem_of(slot: str, page: int | None) -> str:
-    """The name of an image's results in their folder, without a suffix."""
-    return slot if page is None else f"{slot}/{page:05}"
-
-
-def descriptor_in(entry: Entry) -> np.ndarray | None:
-    """The descriptor of a result's image, if the model gave one."""
-    return unpack(entry.extra["descriptor"]) if "descriptor" in entry.extra else None
 
 
 @dataclass
@@ -65,59 +49,46 @@ class Answers:
 
     support: Support
     ruler: measures.Ruler
-    truth: TruthScore | None = None
-    measured: Measured = field(default_factory=Measured)
+    truth: TruthScore | None
+    measured: Measured
 
     def write(
-        self, results: Results, exporters: Sequence[type[Exporter]], bands: Bands, notes: list[str]
+        self, journal: Journal, exporters: Sequence[type[Exporter]], notes: list[str]
     ) -> dict[str, Any]:
         """Write the files about all of a folder's results, holding one image's at a time.
 
-        Args:
-            results: The folder's results.
-            exporters: The formats to export.
-            bands: The bands that the queries were read with.
-            notes: Further sentences for the summary and the report.
-
         Returns:
-            What the summary says of all the images together.
+            What the summary says of all the images together, with ``notes`` among its own.
         """
-        record, entries, classes = results.record, results.entries(), self.support.classes
+        files, results, classes = journal.files, journal.results(), self.support.classes
         left_out, examples, cards = LeftOut(), KnownImages(self.support.stamps), []
         with contextlib.ExitStack() as stack:
-            add_image, add_object = (stack.enter_context(t) for t in self._tables(record, entries))
-            exports = [exporter(record, classes) for exporter in exporters]
-            for export in exports:
-                stack.enter_context(export.writing())
-            images = ExportImages(results, bands, left_out)
-            stack.callback(images.close)
-            for entry in progress(entries, "Measuring"):
-                if entry.failed:
-                    add_image(entry.row)
-                elif not record.owns(entry.row["mask"]):
-                    left_out.add("its label map was changed or deleted", _name(entry))
+            add_image, add_object = self._open_tables(journal, stack)
+            exports = Exports(journal, exporters, classes, left_out, stack)
+            for result in progress(results, "Measuring"):
+                place = {"file": result.file, "page": result.page}
+                if result.error:
+                    add_image(place | {"error": result.error})
+                elif not files.owns(result.files[-1]):
+                    left_out.add("its label map was changed or deleted", result.title)
                 else:
-                    path, counts = record.folder / entry.row["mask"], Counter[str]()
-                    outlines: list[Outline] = []
-                    for row in self._object_rows(path, outlines if exports else None):
-                        add_object({"file": entry.row["file"], "page": entry.page, **row})
+                    path, counts = files.folder / result.files[-1], Counter[str]()
+                    if exporters:
+                        rows = exports.add(result, self.ruler.objects(read_labels(path)))
+                    else:
+                        rows = self.measured.rows(path, self.ruler)
+                    for row in rows:
+                        add_object(place | row)
                         counts[row["class"]] += 1
-                    for row in self._image_rows(entry, counts):
-                        add_image(row)
-                    card = self._card(entry, counts, results.source(entry) in examples)
-                    cards.append((card, entry))
-                    if exports:
-                        stem = stem_of(entry.slot, entry.page)
-                        name, picture = images.of(entry, stem)
-                        size = entry.row["height"], entry.row["width"]
-                        image = Exported(stem, name, size, outlines, picture)
-                        for export in exports:
-                            export.add(image)
+                    for row in self._image_rows(result, counts):
+                        add_image(place | row)
+                    is_example = result.values.get("is_example") or examples.has(result.content)
+                    cards.append((self._card(result, counts, is_example), result))
         ordered, advice = self._in_order(cards)
-        notes = [*results.notes(), *left_out.lines("the earlier results"), *notes]
+        notes = [*journal.notes, *left_out.lines("the results"), *notes]
         found = self._summary(ordered) | {"notes": notes} | advice
-        errors = [entry.row["error"] for entry in entries if entry.failed]
-        with record.open(REPORT) as file:
+        errors = [result.error for result in results if result.error]
+        with files.open(REPORT) as file:
             for part in report(classes, self.support.check, found, ordered, errors):
                 file.write(part.encode(errors="backslashreplace"))
         return found
@@ -132,59 +103,51 @@ class Answers:
             lines.append("The tables no longer have a column iou: add --truth to score them again")
         return lines
 
-    def _object_rows(self, path: Path, outlines: list[Outline] | None) -> Iterator[dict[str, Any]]:
-        """The measures of a label map's objects. ``outlines`` receives theirs, if it is given."""
-        if outlines is None:
-            yield from self.measured.rows(path, self.ruler)
-            return
-        for each, row in self.ruler.objects(read_labels(path)):
-            outlines.append(Outline(each))
-            yield row
+    def _open_tables(self, journal: Journal, stack: contextlib.ExitStack) -> Iterator[Callable]:
+        """What adds a row to the table of images, and to that of objects."""
+        results = journal.results()
+        tables = {IMAGES: [*IMAGE_COLUMNS], OBJECTS: ["file", *measures.COLUMNS]}
+        if any(result.page for result in results):
+            tables = {name: [*columns, "page"] for name, columns in tables.items()}
+        if self.truth:
+            tables[IMAGES].append("iou")
+        if any(result.error for result in results):
+            tables[IMAGES].append("error")
+        texts = [*self.support.classes.values(), *(result.file for result in results)]
+        for name, columns in tables.items():
+            yield csv_writer(stack.enter_context(journal.files.open(name)), columns, texts)
 
-    def _tables(
-        self, record: Record, entries: list[Entry]
-    ) -> list[contextlib.AbstractContextManager[AddRow]]:
-        """The tables of images and of objects. Each has only the further columns that it needs."""
-        page = ["page"] * any(entry.page for entry in entries)
-        iou, error = ["iou"] * bool(self.truth), ["error"] * any(e.failed for e in entries)
-        texts = [*self.support.classes.values(), *(entry.row["file"] for entry in entries)]
-        return [
-            _table(record, IMAGES, [*IMAGE_COLUMNS, *page, *iou, *error], texts),
-            _table(record, OBJECTS, ["file", *measures.COLUMNS, *page], texts),
-        ]
-
-    def _image_rows(self, entry: Entry, counts: Counter[str]) -> Iterator[dict[str, Any]]:
-        overlaps = self.truth.overlaps.get(_name(entry), {}) if self.truth else {}
+    def _image_rows(self, result: SavedResult, counts: Counter[str]) -> Iterator[dict[str, Any]]:
+        overlaps = self.truth.overlaps.get(result.title, {}) if self.truth else {}
         for label, name in self.support.classes.items():
             yield {
-                "file": entry.row["file"],
                 "class": name,
                 "count": counts[name],
-                "area": self.ruler.area(entry.row["areas"][name]),
-                "confidence": entry.row["confidences"][name],
-                "page": entry.page,
+                "area": self.ruler.area(result.values["areas"][name]),
+                "confidence": round(result.values["confidences"][name], 4),
                 "iou": overlaps[label].iou if label in overlaps else None,
             }
 
-    def _card(self, entry: Entry, counts: Counter[str], is_example: bool) -> Card:
-        row = entry.row
+    def _card(self, result: SavedResult, counts: Counter[str], is_example: bool) -> Card:
         return Card(
-            name=_name(entry),
-            picture=entry.files[0],  # the overlay, or else the label map
+            name=result.title,
+            picture=result.files[0],  # the overlay, or else the label map
             counts=counts,
-            pixels={name: row["areas"][name] for name in counts},
-            uncertainty=row.get("uncertainty"),
-            iou=mean_iou(self.truth.overlaps.get(_name(entry), {})) if self.truth else None,
+            pixels={name: result.values["areas"][name] for name in counts},
+            uncertainty=result.values.get("uncertainty"),
+            iou=mean_iou(self.truth.overlaps.get(result.title, {})) if self.truth else None,
             is_example=is_example,
         )
 
-    def _in_order(self, cards: list[tuple[Card, Entry]]) -> tuple[list[Card], dict[str, list[str]]]:
+    def _in_order(
+        self, cards: list[tuple[Card, SavedResult]]
+    ) -> tuple[list[Card], dict[str, list[str]]]:
         """The cards with the examples last, and what the images' descriptors add to the summary."""
-        new = [(card, entry) for card, entry in cards if not card.is_example]
+        new = [(card, result) for card, result in cards if not card.is_example]
         examples = [card for card, _ in cards if card.is_example]
         if not new or DESCRIPTORS not in self.support.shared:
             return [card for card, _ in new] + examples, {"label_next": [], "unlike_examples": []}
-        images = np.array([descriptor_in(entry) for _, entry in new])
+        images = np.array([unpack(result.values["descriptor"]) for _, result in new])
         known = self.support.shared[DESCRIPTORS].float().cpu().numpy()
         order, unlike = labelling_order(images, known), unlike_examples(images, known)
         ordered = [new[place][0]._replace(is_unlike=bool(unlike[place])) for place in order]
@@ -208,15 +171,3 @@ class Answers:
             "pixel_size": self.ruler.pixel_size,
             "totals": totals,
         }
-
-
-def _name(entry: Entry) -> str:
-    return Query(0, entry.row["file"], entry.page).name
-
-
-@contextlib.contextmanager
-def _table(record: Record, name: str, columns: list[str], texts: list[str]) -> Iterator[AddRow]:
-    layout = csv_layout(columns, texts)
-    with record.open(name) as file:
-        file.write(layout.head)
-        yield lambda row: file.write(layout.row(row))

@@ -1,7 +1,6 @@
 """The known masks of some queries, read with the labels of the examples' classes."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,11 +13,11 @@ from mmfewshot_ext.io.annotations.masks import WHITE, Survey, show_value
 from mmfewshot_ext.io.annotations.naming import Convention, Naming
 from mmfewshot_ext.io.annotations.pairing import pair_masks
 from mmfewshot_ext.io.annotations.shapes import OBJECT, Size
-from mmfewshot_ext.io.images.decoding import count_pages, decode
-from mmfewshot_ext.io.inputs import Found
-from mmfewshot_ext.labelling.queries import Queries
+from mmfewshot_ext.io.images.decoding import decode
+from mmfewshot_ext.labelling.queries import Queries, Query
+from mmfewshot_ext.labelling.support import Support
 
-from .examples import paths_of
+from .examples import Examples, paths_of
 
 
 class TrueMasks:
@@ -27,8 +26,7 @@ class TrueMasks:
     Args:
         queries: The images. Those without a mask are not scored.
         masks: In any form that examples' masks can have.
-        classes: The examples' classes, by label.
-        convention: How the examples' masks were read.
+        examples: The examples or their support, which say what the masks' values mean.
         in_order: See :func:`pair_masks`.
 
     Attributes:
@@ -36,44 +34,37 @@ class TrueMasks:
         notes: Sentences on how the masks were understood, and on what is not used.
     """
 
-    def __init__(
-        self,
-        queries: Queries,
-        masks: Any,
-        classes: dict[int, str],
-        convention: Convention,
-        in_order: bool = True,
-    ):
-        images = list(filter(_opens, queries.inputs)) if queries.errors else queries.inputs
+    def __init__(self, queries: Queries, masks: Any, examples: Examples | Support, in_order: bool):
+        convention = examples.convention
+        images = [image for image in queries.inputs if image.name not in queries.errors]
         found = pair_masks(images, masks, convention.negatives, in_order, partial=True)
-        self._pairs, self._turned = found.pairs, convention.stored_pixels
+        self._pairs, self._errors, self._turned = (
+            found.pairs,
+            found.errors,
+            convention.stored_pixels,
+        )
         self._places = {pair.name: place for place, pair in enumerate(found.pairs)}
         paired = [pair.mask for pair in found.pairs]
-        self._annotations = _KnownClasses(paired, classes, convention)
+        self._annotations = _KnownClasses(paired, examples.classes, convention)
         self.files = list(dict.fromkeys(paths_of(paired)))
         legend = ", ".join(
             f"{self._annotations.classes[own]} is {origin}"
             for own, origin in self._annotations.origins.items()
         )
-        remarks = [legend] * bool(legend) + self._annotations.notes
+        remarks = filter(None, [legend, *self._annotations.notes])
         self.notes = [f"In the true masks: {remark}" for remark in remarks]
         self.notes += found.images.lines("the images to score")
         self.notes += found.masks.lines("the true masks")
 
-    def read(self, name: str, size: Size) -> np.ndarray | None:
-        """The true label map of the query with this name and upright size, if it has one."""
-        place = self._places.get(name)
+    def read(self, query: Query, size: Size) -> np.ndarray | None:
+        """The true label map of a query of this upright size, if it has one."""
+        if query.file in self._errors:
+            raise self._errors[query.file]
+        name, place = query.name, self._places.get(query.name)
         if place is None:
             return None
         orientation = decode(self._pairs[place].image, name).orientation if self._turned else 1
         return self._annotations.read(place, size, name, orientation).label_map()
-
-
-def _opens(found: Found) -> bool:
-    try:
-        return not isinstance(found.source, Path) or count_pages(found.source) > 0
-    except FewShotError:  # it is reported in its turn, as an unreadable query
-        return False
 
 
 class _TrueNaming(Naming):
@@ -94,6 +85,12 @@ class _KnownClasses(Annotations):
 
     def _settled_classes(self) -> dict[int, str]:
         return self._known
+
+    def _survey(self, mask: Any, source: str) -> Survey:
+        try:
+            return super()._survey(mask, source)
+        except FewShotError:  # it fails again in its turn, and costs only its own score
+            return super()._survey(np.zeros((1, 1), np.uint8), source)
 
     def _read_values(self, surveys: list[Survey], sources: list[str], naming: Naming) -> MaskSet:
         values = self._convention.values

@@ -2,61 +2,56 @@
 
 from typing import Any
 
-import numpy as np
-
-from mmfewshot_ext.errors import some_of
+from mmfewshot_ext.errors import FewShotError, some_of
 from mmfewshot_ext.labelling.identity import KnownImages
 from mmfewshot_ext.labelling.queries import Queries, Query
 from mmfewshot_ext.labelling.support import Support
 
-from .examples import Examples
 from .mask_scores import Overlaps, compare, summarise
+from .result import Segmentation
 from .true_masks import TrueMasks
 
 
 class TruthScore:
     """Collects the scores of the queries that have a true mask.
 
-    Args:
-        queries: The images.
-        masks: Their true masks, in any form that examples' masks can have.
-        examples: The examples or their support. They say what the masks' values mean, and which
-            queries would flatter the score because they are examples too.
-        in_order: See :func:`pair_masks`.
-
     Attributes:
         overlaps: The counts of each query so far, by its name.
     """
 
-    def __init__(
-        self, queries: Queries, masks: Any, examples: Examples | Support, in_order: bool = True
-    ):
-        self.masks = TrueMasks(queries, masks, examples.classes, examples.convention, in_order)
-        self._classes, known = examples.classes, KnownImages(examples.stamps)
-        self._examples = {found.name for found in queries.inputs if found.source in known}
-        self._seen: set[str] = set()
+    def __init__(self, masks: TrueMasks, queries: Queries, support: Support):
+        self._masks, self._queries, self._classes = masks, queries, support.classes
+        self._examples = KnownImages(support.stamps)
+        self._scored_examples: set[str] = set()
+        self._errors: list[str] = []
         self.overlaps: dict[str, Overlaps] = {}
 
-    def add(self, query: Query, labels: np.ndarray) -> dict[str, float] | None:
-        """Score a query's label map if it has a true one, and return the IoUs by class name."""
-        truth = self.masks.read(query.name, (labels.shape[0], labels.shape[1]))
-        if truth is None:
-            return None
-        overlaps = self.overlaps[query.name] = compare(labels, truth, self._classes)
-        if query.file in self._examples:
-            self._seen.add(query.name)
-        return {self._classes[label]: each.iou for label, each in overlaps.items()}
+    def add(self, query: Query, result: Segmentation) -> None:
+        """Give a result its ``ious`` if it has a true mask, or an ``error`` if that is wrong."""
+        assert result.labels is not None
+        try:
+            truth = self._masks.read(query, (result.labels.shape[0], result.labels.shape[1]))
+        except FewShotError as error:
+            result.error = f"{query.name} is not scored. {error}"
+            self._errors.append(result.error)
+            return
+        if truth is not None:
+            overlaps = self.overlaps[query.name] = compare(result.labels, truth, self._classes)
+            result.ious = {self._classes[label]: each.iou for label, each in overlaps.items()}
+            found = self._queries.inputs[query.input]
+            if self._examples.has(self._queries.content(found), found.source):
+                self._scored_examples.add(query.name)
 
     def summary(self) -> dict[str, Any]:
         """What :func:`summarise` gives, and under ``notes`` how the masks were used."""
-        new = [own for name, own in self.overlaps.items() if name not in self._seen]
-        notes = list(self.masks.notes)
-        if self._seen and new:
+        examples, notes = self._scored_examples, [*self._masks.notes, *self._errors]
+        new = [own for name, own in self.overlaps.items() if name not in examples]
+        if examples and new:
             notes.append(
-                f"Left out {len(self._seen)} of the images to score (they are examples too): "
-                + some_of(sorted(self._seen), 3)
+                f"Left out {len(examples)} of the images to score (they are examples too): "
+                + some_of(sorted(examples), 3)
             )
-        elif self._seen:
+        elif examples:
             notes.append(
                 "Every scored image is an example, so this says nothing about new images: "
                 "go by the self-check"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from mmfewshot_ext.errors import some_of
+from mmfewshot_ext.errors import counted, some_of
 
 GOOD, FAIR = 75, 50
 """The least IoU that is called good, and fair. A lower one is poor."""
@@ -75,7 +75,7 @@ def truth_lines(truth: Mapping[str, Any] | None) -> list[str]:
     """The score against known masks in sentences. Those about one class are indented."""
     if truth is None:
         return []
-    images = _count(truth["images"], "image")
+    images = counted(truth["images"], "image")
     if truth["mIoU"] is None:
         first = f"Against the truth: no score, as nothing is marked or found in {images}."
     else:
@@ -87,8 +87,9 @@ def total_lines(summary: Mapping[str, Any]) -> list[str]:
     """What was found in all the images, and which of them the examples cover least."""
     unit = "square units" if summary["pixel_size"] else "pixels"
     lines = [
-        f"  {name}: {_count(each['count'], 'object')} in {_count(each['images'], 'image')}, "
-        f"covering {each['area']:,.10g} {unit}." + " Touching objects were split." * each["split"]
+        f"  {name}: {counted(each['count'], 'object')} in {counted(each['images'], 'image')}, "
+        f"covering {each['area']:,.10g} {unit}."
+        + (" Touching objects were split." if each["split"] else "")
         for name, each in summary["totals"].items()
     ]
     suggested = [
@@ -101,15 +102,12 @@ def total_lines(summary: Mapping[str, Any]) -> list[str]:
 def unlike_lines(summary: Mapping[str, Any]) -> list[str]:
     """A warning about the queries for which the examples do not speak, if there are any."""
     names = summary["unlike_examples"]
+    images = counted(len(names), "image")
     warning = (
-        f"The self-check does not speak for {_count(len(names), 'image')} unlike all the examples: "
+        f"The self-check does not speak for {images} unlike all the examples: "
         f"{some_of(names, 3)}. Look at those masks, and label one of each new kind."
     )
     return [warning] if names else []
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + "s" * (number != 1)
 
 
 def _is_of_strokes(score: Mapping[str, Any]) -> bool:

@@ -58,6 +58,11 @@ class TimmNetwork(BaseModule):
             self.net.load_state_dict(self._fetch().state_dict())
 
     @property
+    def is_dinov2(self) -> bool:
+        """Whether it has DINOv2's weights, on which similarities between images are calibrated."""
+        return "dinov2" in self.model_name
+
+    @property
     def hub_id(self) -> str:
         """The place of this network's pretrained weights on Hugging Face."""
         return f"{HUB_PREFIX}{self.model_name}@{REVISIONS.get(self.model_name, 'main')}"

@@ -1,16 +1,16 @@
 """Few-shot classification: a backbone, an optional neck, and a head that compares."""
 
-import inspect
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import torch
+import torch.nn.functional as F
 from mmpretrain.structures import DataSample
 from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 from typing_extensions import Self
 
-from mmfewshot_ext.models.base import Entry, FewShotModel
+from mmfewshot_ext.models.base import Entry, FewShotModel, Progress
 from mmfewshot_ext.models.options import Role
 from mmfewshot_ext.registry import MODELS
 from mmfewshot_ext.structures import Encoded, Episode, stack, unbind
@@ -31,8 +31,8 @@ class FewShotClassifier(FewShotModel):
     the support, and the head is called as ``head(support, queries)``. ``fit`` gets the examples
     in an order that their features decide, so the order they came in cannot matter. A head whose
     result for one query depends on the other queries says so with ``transductive = True``.
-    If the head's ``forward`` takes ``prepared``, a test passes it the result of the head's
-    ``prepare_queries(queries)``, which it calls once for each image.
+    A head with a method ``prepare_queries(queries)`` has that called once for each image of a
+    test, and its ``forward`` then gets the result as ``prepared``.
 
     Args:
         backbone: Config of any backbone, mmpretrain's included. Its last output is used.
@@ -86,6 +86,37 @@ class FewShotClassifier(FewShotModel):
         """``classes``, with a row for each class, or what the head's ``fit`` returns."""
         batch = stack(shots)
         return self._fit(batch["features"], batch["label"], int(batch["label"].max()) + 1)
+
+    def fit(
+        self, shots: Sequence[Encoded], folds: Sequence[Sequence[int]], progress: Progress
+    ) -> tuple[Encoded, dict[int, Tensor]]:
+        """The support for ``classify``, and the scores that each fold gets from the other shots.
+
+        The folds and the scores go by the shots' places. A shot whose class has no example outside
+        its fold stays among the examples, and gets no scores.
+        """
+        labels = [int(shot["label"]) for shot in shots]
+        scores: dict[int, Tensor] = {}
+        for fold in map(set, progress(folds, "Self-check")):
+            outside = {label for place, label in enumerate(labels) if place not in fold}
+            if held := {place: shots[place] for place in sorted(fold) if labels[place] in outside}:
+                rest = self.merge_shots([s for place, s in enumerate(shots) if place not in held])
+                query = {"features": stack(list(held.values()))["features"]}
+                scores.update(zip(held, self.compare([rest], query)["scores"].cpu(), strict=True))
+        return self.merge_shots(shots), scores
+
+    @property
+    def describes_images(self) -> bool:
+        """Whether :meth:`describe_images` can tell an image that is like none of the examples."""
+        backbone = self.backbone
+        is_vector = hasattr(self.head, "summary") or getattr(backbone, "out_type", "") == "vector"
+        return getattr(backbone, "is_dinov2", False) and is_vector and not self.neck
+
+    def describe_images(self, features: Tensor) -> Tensor:
+        """For each row of encoded ``features``, a vector of length 1 that says what it shows."""
+        if hasattr(self.head, "summary"):
+            features = self.head.summary(features.movedim(-1, 1))
+        return F.normalize(features.float())
 
     def _fit(self, features: Tensor, labels: Tensor, num_classes: int) -> Encoded:
         labels = labels.to(features.device)
@@ -142,7 +173,7 @@ class FewShotClassifier(FewShotModel):
     def encode_loaded(self, loaded: Sequence[dict[str, Any]], as_support: bool) -> list[Encoded]:
         """An image's encoding has no label, so that it serves in any role of any episode."""
         encoded = self.encode_query(self.prepare([item["img"] for item in loaded]))
-        if "prepared" in inspect.signature(self.head.forward).parameters:
+        if hasattr(self.head, "prepare_queries"):
             encoded["prepared"] = self.head.prepare_queries(encoded["features"].movedim(-1, 1))
         return unbind(encoded)
 

@@ -3,12 +3,13 @@
 import copy
 import itertools
 import weakref
-from typing import Any
+from typing import Any, cast
 
 import torch
 import torch.nn.functional as F
 from timm.layers import Attention
 from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
 from torch.overrides import TorchFunctionMode
 
 from mmfewshot_ext.compat import is_compiling
@@ -117,16 +118,9 @@ def _speed_up_convolutions(network: nn.Module) -> None:
 
 def _fold(conv: nn.Conv2d, norm: Any) -> None:
     """Work in float64, so that the result is rounded once. Not every device has that type."""
-
-    def exact(tensor: Tensor | None, default: float) -> Tensor:
-        values = torch.full((1,), default) if tensor is None else tensor
-        return values.cpu().double()
-
-    scale = exact(norm.weight, 1) / (exact(norm.running_var, 1) + norm.eps).sqrt()
-    weight = exact(conv.weight, 1) * scale[:, None, None, None]
-    bias = (exact(conv.bias, 0) - exact(norm.running_mean, 0)) * scale + exact(norm.bias, 0)
-    weight = weight.contiguous(memory_format=torch.channels_last)
     dtype, device = conv.weight.dtype, conv.weight.device
-    conv.weight, conv.bias = (
-        nn.Parameter(tensor.to(dtype).to(device), requires_grad=False) for tensor in (weight, bias)
-    )
+    # The two are copied first, since they share their weights with the network itself.
+    exact_conv, exact_norm = (copy.deepcopy(each).cpu().double().eval() for each in (conv, norm))
+    fused = fuse_conv_bn_eval(exact_conv, cast(nn.BatchNorm2d, exact_norm)).requires_grad_(False)
+    fused.to(dtype).to(device).to(memory_format=torch.channels_last)
+    conv.weight, conv.bias = fused.weight, fused.bias

@@ -1,5 +1,6 @@
 """The default segmentor: the shared steps, over the parts in this package."""
 
+import copy
 import hashlib
 import itertools
 import math
@@ -15,10 +16,10 @@ from mmseg.structures import SegDataSample
 from torch import Tensor
 
 from mmfewshot_ext.errors import FewShotError
-from mmfewshot_ext.models.base import Entry
+from mmfewshot_ext.models.base import Entry, Progress
 from mmfewshot_ext.models.layers.patch_matcher import PatchMatcher
 from mmfewshot_ext.models.options import Role
-from mmfewshot_ext.models.segmentors.base import FewShotSegmentor
+from mmfewshot_ext.models.segmentors.base import FewShotSegmentor, Fit, Shot
 from mmfewshot_ext.registry import MODELS
 from mmfewshot_ext.structures import IGNORE, Encoded
 
@@ -30,11 +31,10 @@ from .query_reader import QueryReader
 LARGEST_SIZE = 16 * scale.SIZE
 
 Shots = Mapping[int, Sequence[Encoded]]
-Progress = Callable[[Sequence[Any], str], Iterable[Any]]
 
 
-class Fit(NamedTuple):
-    """The result of :meth:`FittedSegmentor.fit`.
+class _FitByKey(NamedTuple):
+    """The result of :meth:`FittedSegmentor._fit`.
 
     Attributes:
         supports: Every class's support, by label.
@@ -127,14 +127,41 @@ class FittedSegmentor(FewShotSegmentor):
         return self.merge_classes({1: shots})[1]
 
     def merge_classes(self, shots: Shots) -> dict[int, Encoded]:
-        return self.fit(shots).supports
+        return self._fit(shots).supports
+
+    def reading_at(self, size: int | str) -> "FittedSegmentor":
+        model = copy.copy(self)
+        model.size = size
+        return model
+
+    def fix_input_size(self) -> int:
+        self.size = scale.SIZE * (zoom_for(self.size) or 1)
+        return self.size
 
     def fit(
+        self,
+        shots: Mapping[int, Sequence[Shot]],
+        folds: Sequence[Collection[int]],
+        as_query: Callable[[int], Entry],
+        progress: Progress,
+    ) -> Fit:
+        """The held-out examples are predicted from the features that the fit has read."""
+        first = {shot.example: shot.encoded for own in shots.values() for shot in own}
+        keys = {place: int(shot["key"]) for place, shot in first.items()}
+        groups = [{keys[place] for place in fold if place in keys} for fold in folds]
+        encoded = {label: [shot.encoded for shot in own] for label, own in shots.items()}
+        fit = self._fit(encoded, groups, progress)
+        by_key = {keys[place]: shot["whole"][0, -1].mean((1, 2)) for place, shot in first.items()}
+        held_out = [(place, fit.held_out[k]) for place, k in keys.items() if k in fit.held_out]
+        descriptors = F.normalize(torch.stack([by_key[key] for key in sorted(by_key)]))
+        return Fit(fit.supports, held_out, descriptors)
+
+    def _fit(
         self,
         shots: Shots,
         folds: Sequence[Collection[int]] = (),
         progress: Progress = lambda items, _: items,
-    ) -> Fit:
+    ) -> _FitByKey:
         """Choose one zoom for all classes, read each example at it once, and fit each class.
 
         Args:
@@ -169,7 +196,7 @@ class FittedSegmentor(FewShotSegmentor):
             peak = support["peak"]
             return support | {"zoom": peak.new_ones(zoom), "side": peak.new_tensor(side)}
 
-        result = Fit(_fit_each(fit_one, ordered, progress(list(ordered), "Fitting")), {})
+        result = _FitByKey(_fit_each(fit_one, ordered, progress(list(ordered), "Fitting")), {})
         for group in progress(folds, "Checking"):
             rest = {k: [s for s in own if int(s["key"]) not in group] for k, own in ordered.items()}
             rest = {k: own for k, own in rest.items() if any(map(self.shows_class, own))}

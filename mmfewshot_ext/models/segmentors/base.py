@@ -1,18 +1,42 @@
 """What all few-shot segmentors share, including the one place where logits become a mask."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from mmengine.structures import PixelData
 from mmseg.structures import SegDataSample
 from torch import Tensor
 
-from mmfewshot_ext.models.base import Entry, FewShotModel
+from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.models.base import Entry, FewShotModel, Progress
 from mmfewshot_ext.models.layers.resize import restore
 from mmfewshot_ext.models.options import Role
 from mmfewshot_ext.structures import Encoded, Episode
+
+
+class Shot(NamedTuple):
+    """What one example says of one class. ``example`` is its place among the examples."""
+
+    example: int
+    shows_class: bool
+    encoded: Encoded
+
+
+class Fit(NamedTuple):
+    """The result of :meth:`FewShotSegmentor.fit`.
+
+    Attributes:
+        supports: Every class's support, by label.
+        held_out: The place of each example in a fold, and what the other folds predict for it,
+            at any size. A class that they do not show is left out.
+        descriptors: A row of length 1 for each example, if the model describes images.
+    """
+
+    supports: dict[int, Encoded]
+    held_out: Iterable[tuple[int, SegDataSample]]
+    descriptors: Tensor | None = None
 
 
 class FewShotSegmentor(FewShotModel):
@@ -52,6 +76,41 @@ class FewShotSegmentor(FewShotModel):
     def merge_classes(self, shots: Mapping[int, Sequence[Encoded]]) -> dict[int, Encoded]:
         """Every class's support, by label. Override this to fit all the classes together."""
         return {label: self.merge_shots(own) for label, own in shots.items()}
+
+    def fit(
+        self,
+        shots: Mapping[int, Sequence[Shot]],
+        folds: Sequence[Collection[int]],
+        as_query: Callable[[int], Entry],
+        progress: Progress,
+    ) -> Fit:
+        """Make the supports for ``segment``, and the predictions of its self-check.
+
+        Args:
+            shots: Each class's shots, by label.
+            folds: Groups of examples, by their places. Each is predicted from all the others.
+            as_query: Encodes the example at a place as a query.
+            progress: Wraps the items of a long stage, given a description, as ``tqdm`` does.
+        """
+
+        def merge_without(fold: Collection[int]) -> dict[int, Encoded]:
+            rest = {}
+            for label, own in shots.items():
+                others = [shot for shot in own if shot.example not in fold]
+                if any(shot.shows_class for shot in others):
+                    rest[label] = [shot.encoded for shot in others]
+            return self.merge_classes(rest) if rest else {}
+
+        def held_out() -> Iterator[tuple[int, SegDataSample]]:
+            for fold in progress(folds, "Checking"):
+                if supports := merge_without(fold):
+                    yield from ((place, self.predict(supports, as_query(place))) for place in fold)
+
+        return Fit(merge_without(()), held_out())
+
+    def reading_at(self, size: int | str) -> "FewShotSegmentor":
+        """A view of this model that reads images at another size, if it can choose one."""
+        raise FewShotError("This model reads images at the size in its config: drop --size")
 
     @abstractmethod
     def compare(self, supports: Sequence[Encoded], query: Encoded) -> dict[str, Tensor]:

@@ -1,6 +1,7 @@
 """Segmentation with no training, by matching the patches of a frozen vision transformer."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -25,46 +26,19 @@ class DenseMatchingSegmentor(FewShotSegmentor):
 
     needs_checkpoint = False
     align_corners = False
+    passes_options_to = PatchMatcher
 
     def __init__(
         self,
         backbone: dict,
-        position_rank: int = PatchMatcher.position_rank,
-        ridge: float = PatchMatcher.ridge,
-        shot_exemplars: int = PatchMatcher.shot_exemplars,
-        max_exemplars: int = PatchMatcher.max_exemplars,
-        vote_sharpness: float = PatchMatcher.vote_sharpness,
-        return_sharpness: float = PatchMatcher.return_sharpness,
-        unknown_similarity: float = PatchMatcher.unknown_similarity,
-        vote_weight: float = PatchMatcher.vote_weight,
-        mutual_weight: float = PatchMatcher.mutual_weight,
-        sigmas: tuple[float, float, float] = PatchMatcher.sigmas,
-        smoothing_steps: int = PatchMatcher.smoothing_steps,
-        edge_sigma: float = PatchMatcher.edge_sigma,
-        cut: tuple[float, float] = PatchMatcher.cut,
-        presence: tuple[float, float] = PatchMatcher.presence,
         threshold: float = 0.5,
         data_preprocessor: dict | None = None,
         init_cfg: dict | None = None,
+        **options: Any,
     ):
         super().__init__(threshold, data_preprocessor, init_cfg)
         self.backbone = MODELS.build(backbone)
-        self.matcher = PatchMatcher(
-            position_rank=position_rank,
-            ridge=ridge,
-            shot_exemplars=shot_exemplars,
-            max_exemplars=max_exemplars,
-            vote_sharpness=vote_sharpness,
-            return_sharpness=return_sharpness,
-            unknown_similarity=unknown_similarity,
-            vote_weight=vote_weight,
-            mutual_weight=mutual_weight,
-            sigmas=sigmas,
-            smoothing_steps=smoothing_steps,
-            edge_sigma=edge_sigma,
-            cut=cut,
-            presence=presence,
-        )
+        self.matcher = PatchMatcher(**options)
 
     def encode_shots(self, images: Tensor, masks: Tensor) -> list[Encoded]:
         return self.matcher.encode_shots(self.backbone(images)[-1].float(), masks, self.backbone)

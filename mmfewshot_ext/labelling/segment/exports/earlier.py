@@ -1,10 +1,10 @@
 """Which exports of an earlier run stay, because a user has corrected a part of them."""
 
-from collections.abc import Iterable
-from pathlib import PurePosixPath
+from collections.abc import Callable, Iterable
+from pathlib import Path, PurePosixPath
 
 from mmfewshot_ext.errors import some_of
-from mmfewshot_ext.labelling.output.results import Results
+from mmfewshot_ext.io.own_files import OwnFiles
 
 from .formats import EXPORTERS, FOLDER, PICTURE, Exporter
 
@@ -12,7 +12,7 @@ _ANNOTATIONS = (".json", ".txt", ".yaml")
 
 
 def review_exports(
-    results: Results, exporters: Iterable[type[Exporter]]
+    files: OwnFiles, exporters: Iterable[type[Exporter]], is_input: Callable[[Path], bool]
 ) -> tuple[list[str], list[str]]:
     """Decide what becomes of the exports that a folder holds. Nothing is changed yet.
 
@@ -23,17 +23,17 @@ def review_exports(
     Returns:
         The files that stay, and sentences on what is kept and what is removed.
     """
-    record, asked = results.record, {_part(each.files[0]) for each in exporters}
+    asked = {_part(each.files[0]) for each in exporters}
     formats = {_part(exporter.files[0]): name for name, exporter in EXPORTERS.items()}
     parts: dict[str, list[str]] = {part: [] for part in (*formats, _part(PICTURE))}
-    for path in sorted((record.folder / FOLDER).rglob("*")):
-        name = path.relative_to(record.folder).as_posix()
+    for path in sorted((files.folder / FOLDER).rglob("*")):
+        name = path.relative_to(files.folder).as_posix()
         if path.is_file() and _part(name) in parts:
             parts[_part(name)].append(name)
 
     def is_users(name: str) -> bool:
         is_annotation = name.endswith(_ANNOTATIONS) and not PurePosixPath(name).match(".*")
-        return is_annotation and (results.is_input(record.folder / name) or not record.owns(name))
+        return is_annotation and (is_input(files.folder / name) or not files.owns(name))
 
     kept, notes, pictures = [], [], parts[_part(PICTURE)]
     for part, names in parts.items():
@@ -47,7 +47,7 @@ def review_exports(
                 f"Kept {part} as it was, with its pictures, since you have changed, added or used "
                 + some_of(users, 3)
             )
-        elif part in formats and any(map(record.owns, names)):
+        elif part in formats and any(map(files.owns, names)):
             notes.append(f"Removed {part}: add --export {formats[part]} to write it again")
     return kept, notes
 

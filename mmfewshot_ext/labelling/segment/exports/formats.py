@@ -17,7 +17,7 @@ import yaml
 
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.io.annotations.shapes import Size
-from mmfewshot_ext.io.record import Record
+from mmfewshot_ext.io.own_files import OwnFiles
 
 from .outlines import Outline
 
@@ -54,8 +54,8 @@ class Exporter(ABC):
 
     files: ClassVar[tuple[str, ...]]
 
-    def __init__(self, record: Record, classes: Mapping[int, str]):
-        self._record, self._classes = record, classes
+    def __init__(self, own_files: OwnFiles, classes: Mapping[int, str]):
+        self._own_files, self._classes = own_files, classes
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
@@ -76,7 +76,7 @@ class Coco(Exporter):
     def writing(self) -> Iterator[None]:
         self._images: list[dict[str, Any]] = []
         self._objects = 0
-        with self._record.open(self.files[0]) as file:
+        with self._own_files.open(self.files[0]) as file:
             self._file: IO[bytes] = file
             file.write(b'{"annotations":[')
             yield
@@ -108,7 +108,8 @@ class Coco(Exporter):
                 if outline.has_holes
                 else [outline.between_pixels().ravel().tolist()],
             }
-            self._file.write(b"," * (self._objects > 1) + b"\n" + _json(annotation))
+            separator = b",\n" if self._objects > 1 else b"\n"
+            self._file.write(separator + _json(annotation))
 
 
 class LabelMe(Exporter):
@@ -119,7 +120,9 @@ class LabelMe(Exporter):
     def add(self, image: Exported) -> None:
         name, picture = self.files[0].format(image.stem), image.picture().absolute()
         with contextlib.suppress(ValueError):  # on Windows, no relative path leads to another drive
-            picture = Path(os.path.relpath(picture, (self._record.folder / name).parent.resolve()))
+            picture = Path(
+                os.path.relpath(picture, (self._own_files.folder / name).parent.resolve())
+            )
         shapes = [
             {
                 "label": self._classes[outline.object.label],
@@ -133,7 +136,7 @@ class LabelMe(Exporter):
         contents: dict[str, Any] = dict(version="5.0.0", flags={}, shapes=shapes)
         contents.update(imagePath=picture.as_posix(), imageData=None)
         contents.update(imageHeight=image.size[0], imageWidth=image.size[1])
-        self._record.write({name: _json(contents) + b"\n"})
+        self._own_files.write({name: _json(contents) + b"\n"})
 
 
 class Yolo(Exporter):
@@ -150,7 +153,7 @@ class Yolo(Exporter):
         self._numbers = {label: number for number, label in enumerate(self._classes)}
         yield
         data = dict(train="images", val="images", names=dict(enumerate(self._classes.values())))
-        self._record.write({self.files[0]: yaml.safe_dump(data, sort_keys=False).encode()})
+        self._own_files.write({self.files[0]: yaml.safe_dump(data, sort_keys=False).encode()})
 
     def add(self, image: Exported) -> None:
         lines = []
@@ -158,11 +161,11 @@ class Yolo(Exporter):
             fractions = (outline.inside_pixels() / image.size[::-1]).ravel().tolist()
             corners = " %.7f" * len(fractions) % tuple(fractions)
             lines.append(f"{self._numbers[outline.object.label]}{corners}\n")
-        self._record.write({self.files[1].format(image.stem): "".join(lines).encode()})
+        self._own_files.write({self.files[1].format(image.stem): "".join(lines).encode()})
         picture = image.picture()
         if picture.is_file():
             name = f"{FOLDER}/yolo/images/{image.stem}{picture.suffix.lower()}"
-            with picture.open("rb") as original, self._record.open(name) as copy:
+            with picture.open("rb") as original, self._own_files.open(name) as copy:
                 shutil.copyfileobj(original, copy)
 
 

@@ -1,1 +1,5 @@
-"""The page that shows a folder's results."""
+"""The report of ``segment``: one static page, which loads nothing but the overlays beside it."""
+
+from .page import Card, report
+
+__all__ = ["Card", "report"]

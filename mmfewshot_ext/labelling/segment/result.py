@@ -1,0 +1,73 @@
+"""One query's segmentation, and the files and values that it is saved as."""
+
+import io
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from mmfewshot_ext.io.annotations.result_maps import PALETTE
+from mmfewshot_ext.io.images.decoding import decode
+from mmfewshot_ext.visualization.drawing import overlay
+
+from .measures import Ruler
+
+
+@dataclass
+class Segmentation:
+    """A query's result, or the ``error`` that kept it from having one.
+
+    Attributes:
+        name: The query's path, or its place among the inputs.
+        labels: H x W ``uint8`` at the upright original size. 0 is the background.
+        confidences: By class name, in 0-1, that the class is there at all.
+        preview: The query in BGR, shrunk, if overlays were asked for.
+        error: What went wrong. If that was only its true mask, the query still has its labels.
+        page: The page or frame, from 1, if the query is part of a stack or a video.
+        reused: The result was in the output folder already, so the model did not run.
+        uncertainty: From 0 to 1, how unsure the model is of the mask, if it can say.
+        descriptor: A vector that is alike for images that look alike, if the model gives one.
+        ious: By class name, the IoU with the truth in percent, if the image has a true mask.
+        ruler: How :meth:`objects` splits and measures.
+    """
+
+    name: str
+    labels: np.ndarray | None = None
+    confidences: dict[str, float] = field(default_factory=dict)
+    preview: np.ndarray | None = None
+    error: str | None = None
+    page: int | None = None
+    reused: bool = False
+    uncertainty: float | None = None
+    descriptor: np.ndarray | None = field(default=None, repr=False)
+    ious: dict[str, float] | None = None
+    ruler: Ruler | None = field(default=None, repr=False)
+
+    def objects(self) -> list[dict[str, Any]]:
+        """Each object's class and measures, under the names of the columns of ``objects.csv``."""
+        assert self.ruler is not None and self.labels is not None
+        return [row for _, row in self.ruler.objects(self.labels)]
+
+    def overlay(self) -> np.ndarray:
+        """The labels drawn over the preview, in BGR."""
+        assert self.preview is not None and self.labels is not None
+        return overlay(self.preview, self.labels)
+
+
+def encode_file(result: Segmentation, name: str) -> bytes:
+    """The overlay for a name that ends in ``.jpg``, and otherwise the label map."""
+    if name.endswith(".jpg"):
+        return cv2.imencode(".jpg", result.overlay())[1].tobytes()
+    assert result.labels is not None
+    image, buffer = Image.fromarray(result.labels), io.BytesIO()
+    image.putpalette(PALETTE.tobytes())
+    image.save(buffer, "PNG", compress_level=1)
+    return buffer.getvalue()
+
+
+def read_labels(path: Path) -> np.ndarray:
+    """A label map that was written as a result."""
+    return decode(path, str(path)).pixels[..., 0].copy()

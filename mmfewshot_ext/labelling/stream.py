@@ -1,0 +1,113 @@
+"""From queries to results: reading, batching and running the model, in one process or several."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+import torch
+from mmengine.utils import apply_to
+
+from mmfewshot_ext.engine.inference import ReadyModel
+from mmfewshot_ext.models.base import Entry
+
+from .background import read_ahead
+from .output.journal import Journal
+from .output.saved_result import SavedResult
+from .processes import ProcessTeam
+from .queries import Queries, Query
+
+PREVIEW_SIDE = 1024
+
+Predict = Callable[[Any, Entry], Any]
+"""Takes the model and an encoded query to its prediction. Another process may run it."""
+
+
+class Result(NamedTuple):
+    """A query with its ``prediction``, with a ``saved`` result of an earlier run, or an error.
+
+    The query no longer has its image. The ``preview`` is that image, shrunk for an overlay.
+    """
+
+    query: Query
+    prediction: Any = None
+    saved: SavedResult | None = None
+    preview: np.ndarray | None = None
+
+
+def label_queries(
+    ready: ReadyModel,
+    team: ProcessTeam | None,
+    queries: Queries,
+    predict: Predict,
+    batch_size: int,
+    journal: Journal | None,
+    wants_preview: Callable[[Query], bool] = lambda _: False,
+) -> Iterator[Result]:
+    """Each query's result in order. Files are read on a second thread, one batch ahead.
+
+    A query whose result is in the ``journal`` is read only if its preview is wanted.
+    """
+
+    def saved_for(query: Query) -> SavedResult | None:
+        return journal.lookup(query) if journal else None
+
+    def load(query: Query) -> tuple[Result, Entry | None]:
+        image, query = query.image, query._replace(image=None)
+        if query.error:
+            return Result(query), None
+        preview = _preview(image) if image is not None and wants_preview(query) else None
+        result = Result(query, saved=saved_for(query), preview=preview)
+        return result, None if result.saved else Entry(ready.pipeline({"img": image}), {})
+
+    read = queries.read(skip=lambda query: bool(saved_for(query)) and not wants_preview(query))
+    processes = team.size if team else 1
+    if team:
+        team.ask(_keep_predict, [(predict,)] * processes)
+    with contextlib.closing(read_ahead(map(load, read), processes * batch_size)) as loaded:
+        while group := list(itertools.islice(loaded, processes * batch_size)):
+            results, entries = zip(*group, strict=True)
+            if team:
+                starts = range(0, processes * batch_size, batch_size)
+                batches = [(entries[start : start + batch_size],) for start in starts]
+                predictions = list(itertools.chain(*team.ask(_predict_for_team, batches)))
+                del batches
+            else:
+                predictions = _predict_batch(ready.model, entries, predict)
+            del group, entries  # hold no image for longer than its turn
+            for result in results:
+                yield result._replace(prediction=predictions.pop(0))
+
+
+@torch.no_grad()
+def _predict_batch(model: Any, batch: tuple[Entry | None, ...], predict: Predict) -> list[Any]:
+    """Encode a batch, in one pass for each size of image, and predict each of its queries."""
+    by_size: dict[tuple, list[Entry]] = {}
+    for entry in filter(None, batch):
+        by_size.setdefault(entry.loaded["img"].shape, []).append(entry)
+    for entries in by_size.values():
+        images = model.prepare([entry.loaded["img"] for entry in entries])
+        for key, rows in model.encode_query(images).items():
+            for entry, row in zip(entries, rows.split(1), strict=True):
+                entry.encoded[key] = row
+    return [entry and predict(model, entry) for entry in batch]
+
+
+def _keep_predict(state: dict[str, Any], predict: Predict) -> None:
+    state["predict"] = predict
+
+
+def _predict_for_team(state: dict[str, Any], batch: tuple[Entry | None, ...]) -> list[Any]:
+    """The answer travels to another process, so its tensors must leave this one's GPU."""
+    predictions = _predict_batch(state["model"], batch, state["predict"])
+    return apply_to(predictions, torch.is_tensor, torch.Tensor.cpu)
+
+
+def _preview(image: np.ndarray) -> np.ndarray:
+    scale = PREVIEW_SIDE / max(image.shape[:2])
+    if scale >= 1:
+        return image
+    size = [max(round(side * scale), 1) for side in image.shape[1::-1]]
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
