@@ -32,6 +32,7 @@ DEPENDENCIES = [
     "pillow>=11.3",  # the first with AVIF in its wheels
     "pillow-heif",
     "pycocotools",
+    "pyproj",
     "pyyaml",
     "safetensors",
     "scikit-image",

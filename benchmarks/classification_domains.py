@@ -33,7 +33,7 @@ def encode(classify: FewShotClsInferencer, folder: Path, limit: int | None) -> T
     for query in itertools.islice(Queries(folder).read(), limit):
         if query.error:
             raise SystemExit(query.error)
-        loaded = classify.pipeline({"img": query.image})
+        loaded = classify.pipeline({"img": query.picture.pixels})
         rows.append(classify.model.encode_loaded([loaded], True)[0]["features"])
     return torch.stack(rows)
 

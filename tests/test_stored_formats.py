@@ -114,6 +114,7 @@ def project(tmp_path, monkeypatch):
 )
 def test_results_of_0_2_0_go_on_with_their_saved_support(project, capsys, line, listing):
     name, *options = line.split()
+    Path("more").rename("later")
     before = Path(listing).read_text().replace("queries/", "renamed/").splitlines()
     Path("queries").rename("renamed")
     shutil.copy("renamed/a.png", "renamed/new.png")
@@ -124,6 +125,8 @@ def test_results_of_0_2_0_go_on_with_their_saved_support(project, capsys, line, 
     (new,) = (row for row in rows if "new.png" in row)
     old_columns = before[0].count(",") + 1
     assert {",".join(row.split(",")[:old_columns]) for row in rows if row != new} >= set(before)
+    assert command(name, "later", *options) == 0 and "Kept 1 results" in capsys.readouterr().out
+    assert "more/" not in Path(listing).read_text()
     same_image = next(row for row in before if "a.png" in row).split(",")
     assert new.split(",")[1] == same_image[1]
     assert float(new.split(",")[3 if name == "segment" else 2]) == pytest.approx(

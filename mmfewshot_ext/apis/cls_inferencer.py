@@ -41,6 +41,7 @@ class FewShotClsInferencer(FewShotInferencer):
         labels: Sequence[str | int] | None = None,
         *,
         bands: Bands = None,
+        slices: bool = False,
         check: bool = True,
     ) -> Support:
         """Encode examples of two classes or more, whose numbers may differ.
@@ -49,10 +50,11 @@ class FewShotClsInferencer(FewShotInferencer):
             images: Images or folders of them; with no ``labels``, a folder of class folders.
             labels: The class of each image or folder. Every page of a stack is an example.
             bands: The three bands to read as red, green and blue, or one to read as grey, from 1.
+            slices: Read the planes of a TIFF file as pages, and not as its colours or channels.
             check: Classify each example from the others. :meth:`notes` says what that found.
         """
         if not isinstance(images, ClassExamples):
-            images = ClassExamples(images, labels, bands)
+            images = ClassExamples(images, labels, bands, slices)
         return self._support(images, **learn(self.model, self.pipeline, images, check))
 
     def notes(self, support: Support) -> list[str]:

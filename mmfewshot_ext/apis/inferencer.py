@@ -18,6 +18,7 @@ from mmfewshot_ext.engine.inference import ReadyModel
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.io.files import PathLike
 from mmfewshot_ext.io.images.decoding import describe
+from mmfewshot_ext.io.inputs import warn
 from mmfewshot_ext.labelling.job import Job, Run, run_through
 from mmfewshot_ext.labelling.processes import ProcessTeam
 from mmfewshot_ext.labelling.support import Support
@@ -127,7 +128,7 @@ class FewShotInferencer:
         for label, tensors in learned["encoded"].items():
             self._ready.check_finite(f"the class {examples.classes[label]}", *tensors.values())
         self._ready.check_finite("the examples", *learned["shared"].values())
-        examples.left_out.warn("the examples")
+        warn(examples.left_out.lines("the examples"))
         return Support(
             examples.classes,
             model=self.name,
@@ -141,7 +142,7 @@ class FewShotInferencer:
 
     def run(self, job: Job, support: Support) -> Run:
         """What ``stream`` does once it has checked its arguments, as the commands do earlier."""
-        job.queries.left_out.warn("the queries")
+        warn(job.queries.notes("the queries"))
         user = self._user_of(support)
         return job.run(user._ready, user._team, support)
 

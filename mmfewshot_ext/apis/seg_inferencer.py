@@ -127,7 +127,7 @@ class FewShotSegInferencer(FewShotInferencer):
             options: See :class:`SegmentOptions`.
         """
         support = self.load_support(support)
-        job = SegmentJob(inputs, support, SegmentOptions(**options), self._measured)
+        job = SegmentJob(inputs, support, SegmentOptions(**options), measured=self._measured)
         return self.run(job, support)
 
     @functools.cached_property

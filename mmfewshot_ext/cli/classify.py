@@ -54,10 +54,12 @@ def run(args: argparse.Namespace) -> int:
         raise FewShotError(f"{args.support} does not exist")
     is_saved = Path(args.support).is_file()
     examples = (
-        Support.load(args.support) if is_saved else ClassExamples(args.support, None, args.bands)
+        Support.load(args.support)
+        if is_saved
+        else ClassExamples(args.support, None, args.bands, args.slices)
     )
     options = inference.options_from(args, ClassifyOptions, out_file=args.out)
-    job = ClassifyJob(args.queries, examples, options) if args.queries else None
+    job = ClassifyJob(args.queries, examples, options, is_command=True) if args.queries else None
     classify = inference.build(FewShotClsInferencer, args, examples, job)
     familiarity.check_option(classify.model, args.allow_none)
 

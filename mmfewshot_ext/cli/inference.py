@@ -42,6 +42,11 @@ def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
         help="the three bands to read as red, green and blue, or one to read as grey, from 1",
     )
     parser.add_argument(
+        "--slices",
+        action="store_true",
+        help="read the planes of a TIFF file as pages, and not as its colours or channels",
+    )
+    parser.add_argument(
         "--overwrite",
         action="store_true",
         help="label every query anew, start the tables afresh, and replace earlier results that "
@@ -177,7 +182,7 @@ def follow(
 
 def conclude(verb: str, outcomes: list[Outcome], job: "Job", out: str) -> int:
     """Print the last lines, and return the exit status."""
-    say(*job.queries.left_out.lines("the queries"))
+    say(*job.queries.notes("the queries"))
     if reused := sum(outcome.is_reused for outcome in outcomes):
         say(f"Kept {reused} results from an earlier run; --overwrite makes them anew")
     done = sum(outcome.has_result for outcome in outcomes)

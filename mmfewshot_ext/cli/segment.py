@@ -91,8 +91,10 @@ def _add_answer_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--pixel-size",
         type=float,
-        metavar="X",
-        help="the side of a pixel in your units, for the tables' lengths and areas",
+        nargs="+",
+        metavar=("X", "Y"),
+        help="a pixel's side in your units, or its width and height, for the tables' lengths and "
+        "areas (default: as each file states, or else 1)",
     )
     group.add_argument(
         "--split",
@@ -141,7 +143,7 @@ def run(args: argparse.Namespace) -> int:
     options = inference.options_from(
         args, SegmentOptions, out_dir=args.out, overlays=not args.no_vis
     )
-    job = SegmentJob(args.queries, examples, options) if args.queries else None
+    job = SegmentJob(args.queries, examples, options, is_command=True) if args.queries else None
     segment = inference.build(FewShotSegInferencer, args, examples, job)
     if args.masks:
         support = segment.encode_support(examples, size=args.size, check=not args.no_check)

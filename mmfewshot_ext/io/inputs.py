@@ -30,16 +30,17 @@ class LeftOutWarning(UserWarning):
     """Some of the inputs were not used. The commands print the same among their last lines."""
 
 
+def warn(lines: Iterable[str]) -> None:
+    """Give a Python caller a :class:`LeftOutWarning` for each sentence."""
+    for line in lines:
+        warnings.warn(line, LeftOutWarning, stacklevel=4)
+
+
 class LeftOut(dict[str, list[str]]):
     """The names of the inputs that were not used, under the reason for each."""
 
     def add(self, reason: str, item: object) -> None:
         self.setdefault(reason, []).append(str(item))
-
-    def warn(self, among: str) -> None:
-        """Give a Python caller a :class:`LeftOutWarning` for each reason."""
-        for line in self.lines(among):
-            warnings.warn(line, LeftOutWarning, stacklevel=3)
 
     def lines(self, among: str) -> list[str]:
         """A sentence for each reason. ``among`` names the inputs, as in "the queries"."""

@@ -8,8 +8,8 @@ import numpy as np
 
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.io.checksums import checksum, file_checksum
+from mmfewshot_ext.io.images.decoded import Stored, turn
 from mmfewshot_ext.io.images.decoding import ImageLike, decode
-from mmfewshot_ext.io.images.stored import Stored, turn
 
 
 def pixel_checksum(stored: Stored) -> str:

@@ -28,11 +28,13 @@ class Options:
         batch_size: Queries that pass the backbone together.
         overwrite: Make every result and table anew, and replace results that are in the way.
         bands: As for ``encode_support``. The default is what the examples were read with.
+        slices: Read the planes of a TIFF file as pages, and not as its colours or channels.
     """
 
     batch_size: int = 1
     overwrite: bool = False
     bands: Bands = None
+    slices: bool = False
 
     def __post_init__(self) -> None:
         if self.batch_size < 1:
@@ -48,16 +50,16 @@ class Job(ABC):
         inputs: Images, stacks, videos, or folders of them.
         examples: The examples, or their support.
         options: What to do.
-        has_output: Results are written. Otherwise a file that is named twice gets two results.
+        is_command: A command made it. A program gets two results for a file that it lists twice.
 
     Attributes:
         files_read: The files beside the queries that the run reads, which no output may replace.
     """
 
-    def __init__(self, inputs: Images, examples: Any, options: Options, has_output: bool):
-        self.queries = Queries(inputs, options.bands or examples.bands)
+    def __init__(self, inputs: Images, examples: Any, options: Options, is_command: bool):
+        self.queries = Queries(inputs, options.bands or examples.bands, slices=options.slices)
         self.files_read = list(examples.sources)
-        leave_out_repeats(self.queries, keep_named=not has_output)
+        leave_out_repeats(self.queries, keep_named=not is_command)
         leave_out_masks(self.queries, examples.mask_files, "the examples' masks")
         leave_out_examples(self.queries, examples.example_files)
 

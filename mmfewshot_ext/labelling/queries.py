@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
-from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.errors import FewShotError, some_of
 from mmfewshot_ext.io.formats import VIDEO_SUFFIXES, suffix
-from mmfewshot_ext.io.images import Bands, check_bands, to_picture
-from mmfewshot_ext.io.images.decoding import Page, count_pages, open_pages
+from mmfewshot_ext.io.images import Bands, Look, Picture, check_bands, to_picture
+from mmfewshot_ext.io.images.decoded import Pages
+from mmfewshot_ext.io.images.decoding import Page, open_pages
 from mmfewshot_ext.io.inputs import Found, Images, LeftOut, as_list, find_images
 
 from .identity import content_of, pixel_checksum
@@ -23,7 +22,7 @@ class Query(NamedTuple):
         input: The place of its file among :attr:`Queries.inputs`.
         file: That file's path, or its place in the caller's list.
         page: Its page or frame, from 1, if the file is a stack or a video.
-        image: H x W x 3 BGR, upright.
+        picture: Its pixels, and what its file says of them.
         error: What went wrong with it.
         checksum: That of its pixels, if it was asked for.
     """
@@ -31,7 +30,7 @@ class Query(NamedTuple):
     input: int
     file: str
     page: int | None = None
-    image: np.ndarray | None = None
+    picture: Picture | None = None
     error: str | None = None
     checksum: str = ""
 
@@ -48,31 +47,48 @@ class Queries:
         inputs: Images, stacks, videos, or folders of them.
         bands: See :func:`to_picture`.
         keyword: What messages call the list, for inputs that have no path.
+        slices: Planes that would be an image's colours or channels are the pages of a stack.
 
     Attributes:
         given: The files and folders that were named.
         inputs: The files, and any PIL images or arrays.
         pages: For each stack or video, by its name, the pages that it says it has.
+        maps: The names of the GeoTIFF files.
+        measured: Likewise, and of the other files that may state a pixel's size.
         errors: Why some files could not even be opened, by their names. Each comes again in its
             turn, as a query with an ``error``, so that the other files are still labelled.
         left_out: The other files of the folders, by reason.
     """
 
-    def __init__(self, inputs: Images, bands: Bands = None, keyword: str = "inputs"):
-        self.bands, self.left_out = check_bands(bands), LeftOut()
+    def __init__(
+        self, inputs: Images, bands: Bands = None, keyword: str = "inputs", slices: bool = False
+    ):
+        self.bands, self.slices, self.left_out = check_bands(bands), slices, LeftOut()
         inputs = as_list(inputs)
         self.given = [item for item in inputs if isinstance(item, Path)]
         self.inputs = find_images(inputs, self.left_out, keyword)
         self.pages: dict[str, int] = {}
         self.errors: dict[str, str] = {}
         self._contents: dict[str, str | None] = {}
+        opened = {}
         for path in self.paths:
             try:
-                number = count_pages(path)
-                if number > 1 or suffix(path) in VIDEO_SUFFIXES:
-                    self.pages[str(path)] = number
+                with open_pages(path, str(path), slices) as pages:
+                    opened[str(path)] = pages._replace(read=lambda _: None)
+                if pages.number > 1 or suffix(path) in VIDEO_SUFFIXES:
+                    self.pages[str(path)] = pages.number
             except FewShotError as error:
                 self.errors[str(path)] = str(error)
+        self.maps = {name for name, pages in opened.items() if pages.is_map}
+        self.measured = {name for name, pages in opened.items() if pages.is_measured}
+        self._in_colour = {name for name, pages in opened.items() if pages.has_colour_planes}
+
+    def notes(self, among: str) -> list[str]:
+        """Sentences on what was left out, and on files that may have been misunderstood."""
+        lines = self.left_out.lines(among)
+        if files := [found.name for found in self.inputs if found.name in self._in_colour]:
+            lines.append(planes_note(files))
+        return lines
 
     def leave_out(self, reason: str, applies: Callable[[Found], bool]) -> None:
         """Drop the inputs to which a reason applies, and count them in ``left_out``."""
@@ -103,38 +119,42 @@ class Queries:
         return self._contents[found.name]
 
     def read(
-        self, skip: Callable[[Query], bool] = lambda _: False, checksums: bool = False
+        self,
+        examples: Look | None = None,
+        skip: Callable[[Query], bool] = lambda _: False,
+        checksums: bool = False,
     ) -> Iterator[Query]:
-        """Each query in order. Those to ``skip`` come without their images."""
-        for index, found in enumerate(self.inputs):
-            try:
-                yield from self._read(index, found, skip, checksums)
-            except FewShotError as error:
-                yield Query(index, found.name, error=str(error))
+        """Each query in order, shown as the ``examples`` look. Those to ``skip`` get no picture."""
 
-    def _read(
-        self, index: int, found: Found, skip: Callable[[Query], bool], checksums: bool
-    ) -> Iterator[Query]:
-        is_video = isinstance(found.source, Path) and suffix(found.source) in VIDEO_SUFFIXES
-        with open_pages(found.source, found.name) as pages:
-            for place in itertools.count() if is_video else range(pages.number):
-                query = Query(index, found.name, place + 1 if found.name in self.pages else None)
-                if skip(query):
-                    yield query
-                    continue
-                try:
-                    stored = pages.read(place)
-                    if stored is None:
-                        break
-                    query = query._replace(image=to_picture(stored, query.name, self.bands))
-                    if checksums:
-                        query = query._replace(checksum=pixel_checksum(stored))
-                    del stored
-                except FewShotError as error:
-                    query = query._replace(error=str(error))
-                yield query
-            # Trimmed videos declare a few frames more than they play, so only a large gap counts.
-            if is_video and place < max(0.9 * pages.number, 1):
-                raise FewShotError(
-                    f"{found.name} is cut short: only {place} of its {pages.number} frames decode"
-                )
+        def read_page(pages: Pages, place: int, query: Query) -> Query | None:
+            stored = pages.read(place)
+            if stored is None:
+                return None
+            query = query._replace(picture=to_picture(stored, query.name, self.bands, examples))
+            return query._replace(checksum=pixel_checksum(stored)) if checksums else query
+
+        for index, (source, name, *_) in enumerate(self.inputs):
+            is_video = isinstance(source, Path) and suffix(source) in VIDEO_SUFFIXES
+            try:
+                with open_pages(source, name, self.slices) as pages:
+                    for place in itertools.count() if is_video else range(pages.number):
+                        query = Query(index, name, place + 1 if name in self.pages else None)
+                        try:
+                            read = query if skip(query) else read_page(pages, place, query)
+                        except FewShotError as error:
+                            if is_video:  # which cannot be read any further
+                                raise
+                            read = query._replace(error=str(error))
+                        if read is None:
+                            break
+                        yield read
+            except FewShotError as error:
+                yield Query(index, name, error=str(error))
+
+
+def planes_note(files: list[str]) -> str:
+    """The sentence for files whose planes were read as colours."""
+    return (
+        f"The three or four planes of {some_of(files, 3)} were read as colours. If they are the "
+        "slices of a stack, add --slices"
+    )

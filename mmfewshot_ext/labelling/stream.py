@@ -11,6 +11,7 @@ import torch
 from mmengine.utils import apply_to
 
 from mmfewshot_ext.engine.inference import ReadyModel
+from mmfewshot_ext.io.images import Look
 from mmfewshot_ext.models.base import Entry
 
 from .background import read_ahead
@@ -28,13 +29,12 @@ Predict = Callable[[Any, Entry], Any]
 class Result(NamedTuple):
     """A query with its ``prediction``, with a ``saved`` result of an earlier run, or an error.
 
-    The query no longer has its image. The ``preview`` is that image, shrunk for an overlay.
+    The query's picture is then shrunk for an overlay, or has no pixels if none is wanted.
     """
 
     query: Query
     prediction: Any = None
     saved: SavedResult | None = None
-    preview: np.ndarray | None = None
 
 
 def label_queries(
@@ -44,25 +44,28 @@ def label_queries(
     predict: Predict,
     batch_size: int,
     journal: Journal | None,
-    wants_preview: Callable[[Query], bool] = lambda _: False,
+    examples: Look | None = None,
+    previews: bool = False,
+    reads_all: bool = False,
 ) -> Iterator[Result]:
     """Each query's result in order. Files are read on a second thread, one batch ahead.
 
-    A query whose result is in the ``journal`` is read only if its preview is wanted.
+    A query whose result is in its place in the ``journal`` is read only with ``reads_all``.
     """
 
-    def saved_for(query: Query) -> SavedResult | None:
-        return journal.lookup(query) if journal else None
-
     def load(query: Query) -> tuple[Result, Entry | None]:
-        image, query = query.image, query._replace(image=None)
-        if query.error:
-            return Result(query), None
-        preview = _preview(image) if image is not None and wants_preview(query) else None
-        result = Result(query, saved=saved_for(query), preview=preview)
-        return result, None if result.saved else Entry(ready.pipeline({"img": image}), {})
+        saved = journal.lookup(query) if journal and not query.error else None
+        if not query.picture:
+            return Result(query, saved=saved), None
+        image = query.picture.pixels
+        preview = _preview(image) if previews else np.empty((0, 0, 3), np.uint8)
+        result = Result(query._replace(picture=query.picture._replace(pixels=preview)), saved=saved)
+        return result, None if saved else Entry(ready.pipeline({"img": image}), {})
 
-    read = queries.read(skip=lambda query: bool(saved_for(query)) and not wants_preview(query))
+    def is_done(query: Query) -> bool:
+        return bool(journal and journal.lookup(query) and journal.has(query) and not reads_all)
+
+    read = queries.read(examples, skip=is_done)
     processes = team.size if team else 1
     if team:
         team.ask(_keep_predict, [(predict,)] * processes)

@@ -14,7 +14,7 @@ from support import real_data
 
 from mmfewshot_ext.io.annotations.annotation_set import Annotations
 from mmfewshot_ext.labelling.segment.exports.outlines import Outline
-from mmfewshot_ext.labelling.segment.measures import Ruler
+from mmfewshot_ext.labelling.segment.measures import Ruler, given_pixel_size
 from mmfewshot_ext.labelling.segment.objects import NECKS, choose_necks, find_objects
 
 
@@ -77,7 +77,7 @@ def test_each_outline_covers_exactly_its_object_in_its_tools(labels):
 
 @given(label_maps())
 def test_the_measures_are_those_of_regionprops(labels):
-    for each, row in Ruler({2: "a"}, {}, 0.5).objects(labels):
+    for each, row in Ruler({2: "a"}, {}, given_pixel_size(0.5)).objects(labels):
         (region,) = measure.regionprops(painted(each, labels.shape))
         assert (row["y1"], row["x1"], row["y2"], row["x2"]) == region.bbox
         expected = dict(

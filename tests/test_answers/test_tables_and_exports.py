@@ -45,7 +45,7 @@ def test_the_tables(segment, labels):
     save("queries/=a.png", picture(labels)), save("queries/b.png", scene(0)[0])
     assert segment("queries --out out --classes 007 绿") == 0
     images, objects = table("out/images.csv"), table("out/objects.csv")
-    assert list(images[0]) == ["file", "class", "count", "area", "confidence"]
+    assert list(images[0]) == ["file", "class", "count", "area", "confidence", "unit"]
     assert list(objects[0])[:8] == ["file", "class", "object", "area", "x1", "y1", "x2", "y2"]
     assert [tuple(row.values())[1:4] for row in images] == [
         ("'007", "2", str((labels == 1).sum())),

@@ -9,9 +9,10 @@ import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
+from support import DATA
 
 from mmfewshot_ext.errors import FewShotError
-from mmfewshot_ext.io.images import read_image, stored
+from mmfewshot_ext.io.images import decoded, read_image
 from mmfewshot_ext.labelling.queries import Queries
 
 RGB = np.random.default_rng(0).integers(0, 256, (6, 9, 3), np.uint8)
@@ -237,7 +238,7 @@ def write_pages(path, levels=LEVELS):
 def test_every_page_and_frame_is_a_query(tmp_path, name):
     queries = Queries(write_pages(tmp_path / name))
     assert [query.page for query in queries.read()] == [1, 2, 3] and queries.total == 3
-    assert [query.image.mean() for query in queries.read()] == pytest.approx(LEVELS, abs=5)
+    assert [query.picture.pixels.mean() for query in queries.read()] == pytest.approx(LEVELS, abs=5)
     with pytest.raises(FewShotError, match="holds 3 pages"):
         read_image(tmp_path / name)
 
@@ -245,7 +246,7 @@ def test_every_page_and_frame_is_a_query(tmp_path, name):
 def test_pages_of_different_sizes_keep_their_order(tmp_path):
     first, *others = (Image.new("L", (width, 4)) for width in (5, 9, 5))
     first.save(tmp_path / "a.tif", save_all=True, append_images=others)
-    assert [query.image.shape[1] for query in Queries(tmp_path).read()] == [5, 9, 5]
+    assert [query.picture.pixels.shape[1] for query in Queries(tmp_path).read()] == [5, 9, 5]
 
 
 def test_a_depth_map_or_a_pyramid_is_no_page(tmp_path):
@@ -266,6 +267,52 @@ def test_a_stack_or_video_that_is_cut_short_is_an_error(tmp_path, name):
 
 @pytest.mark.parametrize("name", ["a.tif", "a.avi"])
 def test_a_frame_past_the_pixel_limit_gets_one_line(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(stored, "MAX_PIXELS", 32 * 48 - 1)
+    monkeypatch.setattr(decoded, "MAX_PIXELS", 32 * 48 - 1)
     (query,) = Queries(write_pages(tmp_path / name)).read()
     assert "is larger than the limit" in query.error
+
+
+@pytest.mark.parametrize(
+    "name, frames", [("trimmed.mp4", 25), ("variable_rate.mkv", 15), ("longer_sound.mkv", 10)]
+)
+def test_a_whole_video_is_read_whatever_its_header_counts(tmp_path, name, frames):
+    """These were made by FFmpeg from a grey picture."""
+    path = DATA / "videos" / name
+    assert [query.error for query in Queries(path).read()] == [None] * frames
+    (tmp_path / name).write_bytes(path.read_bytes()[:-100])
+    assert name in [*Queries(tmp_path).read()][-1].error
+
+
+@pytest.mark.parametrize("layout", [dict(tile=(16, 16)), dict(rowsperstrip=4), {}])
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_a_tiff_that_is_cut_short_is_refused(tmp_path, layout, compression):
+    path = tmp_path / "a.tif"
+    tifffile.imwrite(path, DEEP, compression=compression, **layout)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(FewShotError, match="cut short"):
+        read_image(path)
+
+
+@pytest.mark.parametrize("channels", [1, 2])
+def test_each_file_of_an_ome_set_gives_its_own_planes(tmp_path, channels):
+    planes = "".join(
+        f'<TiffData FirstT="{time}" FirstC="{channel}" IFD="{channel}" PlaneCount="1">'
+        f'<UUID FileName="t{time}.ome.tif">urn:uuid:{time}</UUID></TiffData>'
+        for time in range(3)
+        for channel in range(channels)
+    )
+    for time, level in enumerate(LEVELS):
+        about = (
+            '<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" '
+            f'UUID="urn:uuid:{time}">'
+            '<Image ID="Image:0"><Pixels DimensionOrder="XYCZT" Type="uint8" PhysicalSizeX="0.5" '
+            f'SizeX="9" SizeY="6" SizeC="{channels}" SizeZ="1" SizeT="3">'
+            f"{planes}</Pixels></Image></OME>"
+        )
+        pixels, path = np.full((channels, 6, 9), level, np.uint8), tmp_path / f"t{time}.ome.tif"
+        tifffile.imwrite(path, pixels, description=about, metadata=None, photometric="minisblack")
+    pictures = [query.picture for query in Queries(tmp_path).read()]
+    assert [picture.pixels.max() for picture in pictures] == LEVELS
+    assert {picture.pixel_size[:3] for picture in pictures} == {(0.5, 0.5, "um")}
+    (tmp_path / "alone").mkdir()
+    assert read_image(path.rename(tmp_path / "alone/a.tif")).max() == LEVELS[-1]

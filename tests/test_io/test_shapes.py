@@ -191,7 +191,7 @@ def test_masks_and_shapes_turn_with_their_image(tmp_path, orientation):
     (tmp_path / "a.json").write_text(json.dumps(labelme()))
     for mask, stored in (tagged, False), (tagged, True), (CAT, True), (tmp_path / "a.json", True):
         (example,) = Examples(image, mask, classes=["猫"], stored_pixels=stored)
-        assert np.array_equal(example.annotation.mask(1) * 255, example.image[..., 0])
+        assert np.array_equal(example.annotation.mask(1) * 255, example.picture.pixels[..., 0])
     untagged = Examples(image, CAT)
     if orientation == 6:
         with pytest.raises(FewShotError, match="--stored-pixels"):
@@ -211,8 +211,8 @@ def test_a_stack_pairs_with_its_masks_page_by_page(tmp_path):
         )
     found = list(Examples(tmp_path / "a.tif", tmp_path / "m.tif"))
     for example, mask in zip(found, (CAT, DOG), strict=True):
-        assert np.array_equal(example.annotation.mask(1), mask) and example.image.sum() > 0
-        assert np.array_equal(example.image[..., 0], mask * 255)
+        assert np.array_equal(example.annotation.mask(1), mask) and example.picture.pixels.sum() > 0
+        assert np.array_equal(example.picture.pixels[..., 0], mask * 255)
     with pytest.raises(FewShotError, match=r"has 2 page\(s\), but its mask has 1"):
         Examples(tmp_path / "a.tif", CAT)
 

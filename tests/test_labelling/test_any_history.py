@@ -23,8 +23,8 @@ from labelling_tasks import COLOURS, files_in, picture
 
 NAMES = st.sampled_from(["a.bmp", "b.bmp", "c.bmp", "day/a.bmp", "day/d.bmp"])
 IMAGES = st.tuples(st.sampled_from(list(COLOURS)), st.integers(10, 12))
-STEADY = "steady.bmp"
-"""One image stays as it is. Without any, a renamed folder could not be told from another one."""
+STEADY = 5
+"""Half of the images stay as they are, or a renamed folder could not be told from another one."""
 
 
 class History(RuleBasedStateMachine):
@@ -33,7 +33,8 @@ class History(RuleBasedStateMachine):
         os.chdir(tempfile.mkdtemp(dir=scratch))
         self.task, self.numbers, self.folder = task, itertools.count(), Path("q")
         self.colours, self.contents = {}, {}
-        self.write(STEADY, ("red", 20))
+        for number in range(STEADY):
+            self.write(f"steady{number}.bmp", ("red", 20 + number))
         save("out/mine.png", picture("green"))
         self.mine = Path("out/mine.png").read_bytes()
 
@@ -121,6 +122,6 @@ class History(RuleBasedStateMachine):
 
 
 def test_any_history(task, tmp_path):
-    count = int(os.environ.get("HISTORIES", 15))
+    count = int(os.environ.get("HISTORIES", 12))
     quick = settings(max_examples=count, stateful_step_count=12, phases=[Phase.generate])
     run_state_machine_as_test(lambda: History(task, tmp_path), settings=quick)

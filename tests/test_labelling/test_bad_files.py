@@ -117,3 +117,14 @@ def test_copies_of_twins_and_of_a_name_that_is_too_long(task, capsys):
 def test_traceback_is_taken_at_the_end_of_any_command(task):
     with pytest.raises(FewShotError, match="gone"):
         command("convert", "bam", "gone", "b", "--fold", 0, "--traceback")
+
+
+@only_classify
+def test_each_row_keeps_the_truth_that_it_was_scored_with(task, capsys):
+    save("t1/red/a.png", picture("red", 10)), save("t2/green/d.png", picture("red", 30))
+    save("t1/red/b.png", picture("red", 11)), save("t1/green/b.png", picture("red", 11))
+    assert task.command("q --truth t1") == 0
+    assert "q/b.png has more than one true class" in capsys.readouterr().out
+    assert task.command("t2 --truth t2") == 0
+    rows = json.loads(Path(task.listing).read_bytes())
+    assert [row["truth"] for row in rows] == ["red", None, None, "green"]

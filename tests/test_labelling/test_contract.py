@@ -1,5 +1,6 @@
 """What both tasks promise, for paths, PIL images and arrays alike."""
 
+import contextlib
 import itertools
 import os
 import shutil
@@ -170,3 +171,50 @@ def test_the_self_check_is_no_reason_to_label_again(task, capsys):
     assert task.counted() == rows and "labelled again" not in capsys.readouterr().out
     save("examples/red/red0.png", picture("red", 5))
     assert task.command("q r") == 0 and "were labelled again" in capsys.readouterr().out
+
+
+def test_a_folder_that_was_moved_into_another_and_edited(task):
+    save_queries(), save("q/d.png", picture("red", 20))
+    task.stream("q")
+    Path("all").mkdir(), Path("q").rename("all/q")
+    save("all/q/a.png", picture("green", 21)), Path("all/q/b.png").unlink()
+    task.stream("all")
+    assert task.counted() == rows_in("all")
+
+
+def test_one_shared_image_does_not_make_a_folder_a_renamed_one(task):
+    for day, colour in ("day1", "red"), ("day2", "green"):
+        save(f"{day}/blank.png", picture("red", 9))
+        save(f"{day}/1.png", picture(colour, 11)), save(f"{day}/2.png", picture(colour, 12))
+    task.stream("day1")
+    Path("day1").rename("archive")
+    with contextlib.suppress(FewShotError):  # where day 2's label maps would replace day 1's
+        task.stream("day2")
+    assert {("day1/1.png", "red"), ("day1/2.png", "red")} < set(task.counted())
+
+
+def test_a_renamed_image_frees_its_name(task):
+    save_queries()
+    task.stream("q")
+    Path("q/a.png").rename("q/z.png"), task.stream("q")
+    save("q/a.bmp", picture("green", 30)), task.stream("q")
+    assert task.counted() == sorted([*rows_in("q"), ("q/a.bmp", "green")])
+
+
+def test_a_page_and_an_image_never_share_a_result(task):
+    save("q/cells.tif", picture("red", 9), save_all=True, append_images=[picture("red", 8)])
+    task.stream("q")
+    save("q/cells/00001.png", picture("green", 9)), task.stream("q")
+    expected = [("q/cells.tif", "red")] * 2 + [("q/cells/00001.png", "green")]
+    assert task.counted() == expected
+    save("r/cells/00002.png", picture("green", 7))
+    with contextlib.suppress(FewShotError):
+        task.stream("r")
+    assert task.counted()[:3] == expected
+
+
+def test_a_program_gets_a_result_for_each_file_that_it_lists(task):
+    save_queries()
+    files = ["q/a.png", "q/b.png", "q/a.png"]
+    for _ in range(2):
+        assert [file for file, _ in task.stream(files)] == files and len(task.counted()) == 3

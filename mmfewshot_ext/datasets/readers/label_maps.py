@@ -13,8 +13,8 @@ from mmfewshot_ext.io.annotations.masks import Survey, survey
 from mmfewshot_ext.io.annotations.naming import Naming
 from mmfewshot_ext.io.annotations.pairing import find_label_maps
 from mmfewshot_ext.io.images import check_bands, read_image
+from mmfewshot_ext.io.images.decoded import turn
 from mmfewshot_ext.io.images.decoding import decode
-from mmfewshot_ext.io.images.stored import turn
 from mmfewshot_ext.io.inputs import LeftOut
 from mmfewshot_ext.registry import DATASETS
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from mmfewshot_ext.errors import FewShotError, some_of
+from mmfewshot_ext.io.images.decoded import turn
 from mmfewshot_ext.io.images.decoding import decode, describe
-from mmfewshot_ext.io.images.stored import turn
 from mmfewshot_ext.structures import IGNORE
 
 from .candidates import Mask

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mmfewshot_ext.io.images.stored import turn
+from mmfewshot_ext.io.images.decoded import turn
 from mmfewshot_ext.structures import IGNORE
 
 from .shapes import BACKGROUND, IGNORED, Shapes, Size
@@ -90,3 +90,21 @@ class Drawn(Annotation):
             else:
                 values.append(0 if name in (BACKGROUND, IGNORED) else None)
         return turn(self._shapes.paint(values, self._size, "I"), self._turn)
+
+
+class Ignoring(Annotation):
+    """Another annotation, with the pixels that are ``missing`` from its image to be ignored."""
+
+    def __init__(self, annotation: Annotation, missing: np.ndarray):
+        self._annotation, self._missing = annotation, missing
+        self.labels = [label for label in annotation.labels if (self.mask(label) == 1).any()]
+
+    def mask(self, label: int | None) -> np.ndarray:
+        return np.where(self._missing, np.uint8(IGNORE), self._annotation.mask(label))
+
+    def label_map(self) -> np.ndarray:
+        return np.where(self._missing, np.uint8(IGNORE), self._annotation.label_map())
+
+    def object_map(self) -> np.ndarray | None:
+        objects = self._annotation.object_map()
+        return None if objects is None else np.where(self._missing, 0, objects)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mmfewshot_ext.errors import FewShotError, some_of
-from mmfewshot_ext.io.images.stored import Stored
+from mmfewshot_ext.io.images.decoded import Stored
 from mmfewshot_ext.structures import IGNORE
 
 from .masks import (

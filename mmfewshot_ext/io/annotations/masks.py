@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from mmfewshot_ext.errors import FewShotError
-from mmfewshot_ext.io.images.stored import Stored
+from mmfewshot_ext.io.images.decoded import Stored
 
 WHITE = 255
 COLOUR = 1 << 31

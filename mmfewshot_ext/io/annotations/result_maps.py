@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mmfewshot_ext.io.images.stored import Stored
+from mmfewshot_ext.io.images.decoded import Stored
 from mmfewshot_ext.structures import IGNORE
 
 from .masks import COLOUR, Survey, stored_numbers

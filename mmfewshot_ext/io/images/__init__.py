@@ -1,5 +1,7 @@
 """Decoding images, stacks and videos, and showing their values as 8-bit pictures."""
 
-from .pictures import Bands, check_bands, read_image, to_picture
+from .decoded import PixelSize
+from .exposure import Look
+from .pictures import Bands, Picture, check_bands, read_image, to_picture
 
-__all__ = ["Bands", "check_bands", "read_image", "to_picture"]
+__all__ = ["Bands", "Look", "Picture", "PixelSize", "check_bands", "read_image", "to_picture"]

@@ -15,7 +15,8 @@ from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.io.files import PathLike
 from mmfewshot_ext.io.formats import IMAGE_SUFFIXES, VIDEO_SUFFIXES, other_format, suffix
 
-from .stored import Pages, Stored, check_size, too_large
+from .decoded import Pages, Stored, check_size, too_large
+from .video import video_pages
 
 pillow_heif.register_heif_opener()
 
@@ -27,10 +28,14 @@ _JPEG_FORMATS = ("JPEG", "MPO")  # the further pictures of an MPO are a phone's 
 
 
 class Page(NamedTuple):
-    """One page of a stack, or one frame of a video. ``number`` counts from 1."""
+    """One page of a stack, or one frame of a video. ``number`` counts from 1.
+
+    With ``slices``, the planes that would be the colours or channels of one page are pages.
+    """
 
     path: Path
     number: int
+    slices: bool = False
 
     def __str__(self) -> str:
         return f"{self.path}, page {self.number}"
@@ -46,8 +51,8 @@ def describe(source: object, otherwise: str = "the image") -> str:
 
 def decode(source: Source, name: str) -> Stored:
     """Decode one page, or a source that holds only one image."""
-    file, number = source if isinstance(source, Page) else (source, None)
-    with open_pages(file, name) as pages:
+    file, number, slices = source if isinstance(source, Page) else (source, None, False)
+    with open_pages(file, name, slices) as pages:
         if number is None and pages.number > 1:
             raise FewShotError(f"{name} holds {pages.number} pages, where one image is needed")
         stored = pages.read((number or 1) - 1)
@@ -56,29 +61,30 @@ def decode(source: Source, name: str) -> Stored:
     return stored
 
 
-def count_pages(path: Path) -> int:
+def count_pages(path: Path, slices: bool = False) -> int:
     """The number of pages or frames that a file says it holds."""
-    with open_pages(path, str(path)) as pages:
+    with open_pages(path, str(path), slices) as pages:
         return pages.number
 
 
 @contextlib.contextmanager
-def open_pages(source: ImageLike | IO[bytes], name: str) -> Iterator[Pages]:
+def open_pages(source: ImageLike | IO[bytes], name: str, slices: bool = False) -> Iterator[Pages]:
     """Open an image, a stack or a video. Nothing is decoded until a page is read.
 
     Args:
         source: A file, a PIL image, or an array of grey, BGR or BGRA pixels.
         name: What errors call it.
+        slices: See :class:`Page`.
     """
     with contextlib.ExitStack() as stack:
         with _decoding(name):
-            pages = _open(source, name, stack)
+            pages = _open(source, name, slices, stack)
 
         def read(index: int) -> Stored | None:
             with _decoding(name):
                 return _without_inverting_palette(pages.read(index))
 
-        yield Pages(pages.number, read)
+        yield pages._replace(read=read)
 
 
 def _without_inverting_palette(stored: Stored | None) -> Stored | None:
@@ -103,10 +109,11 @@ def _decoding(name: str) -> Iterator[None]:
             raise FewShotError(f"{name} does not exist") from error
         if isinstance(error, Image.UnidentifiedImageError):
             cause = "it is damaged, or in an unknown format"
-        raise FewShotError(f"Cannot read {name} as an image: {cause}") from error
+        kind = "a video" if suffix(Path(name)) in VIDEO_SUFFIXES else "an image"
+        raise FewShotError(f"Cannot read {name} as {kind}: {cause}") from error
 
 
-def _open(source: Any, name: str, stack: contextlib.ExitStack) -> Pages:
+def _open(source: Any, name: str, slices: bool, stack: contextlib.ExitStack) -> Pages:
     if isinstance(source, np.ndarray):
         return Pages(1, lambda _: _from_array(source, name))
     if isinstance(source, Image.Image):
@@ -116,7 +123,7 @@ def _open(source: Any, name: str, stack: contextlib.ExitStack) -> Pages:
         path = source if isinstance(source, Path) else Path(source)  # remaking one is slow
         file, ending = stack.enter_context(path.open("rb")), suffix(path)
         if ending in VIDEO_SUFFIXES:
-            return _video(path, name, stack)
+            return video_pages(path, name, stack)
         if ending not in IMAGE_SUFFIXES and (problem := other_format(path)):
             raise FewShotError(f"{problem}: save it as TIFF or PNG")
         if ending == ".avif" and not features.check("avif"):
@@ -124,9 +131,9 @@ def _open(source: Any, name: str, stack: contextlib.ExitStack) -> Pages:
     start = file.read(4)
     file.seek(0)
     if start in _TIFF_STARTS:
-        from .tiff import tiff_pages, tifffile  # slow to import, and seldom needed
+        from .tiff import tiff_pages  # slow to import, and seldom needed
 
-        return tiff_pages(stack.enter_context(tifffile.TiffFile(file)), name)
+        return tiff_pages(file, name, slices, stack)
     image = stack.enter_context(Image.open(file))
     check_size(name, image.height, image.width)
     if _has_deep_colour(image):
@@ -191,24 +198,3 @@ def _deep_colour(file: IO[bytes], image: Image.Image, name: str) -> Stored:
     if pixels is None:
         raise ValueError("it is damaged")
     return _from_array(pixels, name)._replace(orientation=orientation)
-
-
-def _video(path: Path, name: str, stack: contextlib.ExitStack) -> Pages:
-    video = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
-    stack.callback(video.release)
-    if not video.isOpened():
-        raise FewShotError(f"Cannot read {name} as a video: it is damaged, or its codec is unknown")
-    video.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
-    height, width = video.get(cv2.CAP_PROP_FRAME_HEIGHT), video.get(cv2.CAP_PROP_FRAME_WIDTH)
-    check_size(name, int(height), int(width))
-    position = 0
-
-    def read(index: int) -> Stored | None:
-        nonlocal position
-        while position <= index:  # seeking is not exact in most codecs
-            if not video.grab():
-                return None
-            position += 1
-        return Stored(cv2.cvtColor(video.retrieve()[1], cv2.COLOR_BGR2RGB), lossy=True)
-
-    return Pages(max(int(video.get(cv2.CAP_PROP_FRAME_COUNT)), 0), read)

@@ -1,28 +1,47 @@
 """Images of every depth and number of bands, as the 8-bit BGR pictures that models take."""
 
-import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from mmfewshot_ext.errors import FewShotError
 
+from .decoded import PixelSize, Stored, turn
 from .decoding import Source, decode, describe
-from .stored import Stored, turn
+from .exposure import Look, to_8_bits
 
 Bands = Sequence[int] | None
 
-CLIPPED = 0.001
-"""The share of a deep image's values that lies beyond black, and again beyond white."""
 
-_BLOCK = 2_000_000  # pixels that are looked at, or converted, at a time
+class Picture(NamedTuple):
+    """An upright image as models take it, and what else its file says of it.
+
+    Attributes:
+        pixels: H x W x 3 BGR ``uint8``.
+        missing: H x W, true where there is no measurement. It is ``None`` if there is none such.
+        pixel_size: As the file states it, if it does.
+        map_tags: The tags that place it on a map, if it is a GeoTIFF.
+    """
+
+    pixels: np.ndarray
+    missing: np.ndarray | None = None
+    pixel_size: PixelSize | None = None
+    map_tags: tuple = ()
+
+    def look(self) -> Look:
+        """Its levels and its noise."""
+        known = np.ones(self.pixels.shape, bool)
+        if self.missing is not None:
+            known[self.missing] = False
+        return Look.of(self.pixels, known)
 
 
 def read_image(
     source: Source, upright: bool = True, name: str | None = None, bands: Bands = None
 ) -> np.ndarray:
-    """Decode one image to H x W x 3 BGR ``uint8``.
+    """Decode one image to H x W x 3 BGR ``uint8``, black where it has no measurement.
 
     Args:
         source: A file, a PIL image, or an array of grey, BGR or BGRA pixels.
@@ -32,7 +51,10 @@ def read_image(
     """
     name = name or describe(source)
     stored = decode(source, name)
-    return to_picture(stored if upright else stored._replace(orientation=1), name, bands)
+    picture = to_picture(stored if upright else stored._replace(orientation=1), name, bands)
+    if picture.missing is not None:
+        picture.pixels[picture.missing] = 0
+    return picture.pixels
 
 
 def check_bands(bands: Bands) -> tuple[int, ...] | None:
@@ -45,17 +67,21 @@ def check_bands(bands: Bands) -> tuple[int, ...] | None:
     return picked
 
 
-def to_picture(stored: Stored, name: str, bands: Bands = None) -> np.ndarray:
-    """Stored pixels as an upright H x W x 3 BGR ``uint8`` picture.
+def to_picture(
+    stored: Stored, name: str, bands: Bands = None, examples: Look | None = None
+) -> Picture:
+    """Stored pixels as a picture.
 
-    8-bit values stay as they are, and all others are stretched by :func:`stretch`. White shows
-    through what is transparent, unless that is everything.
+    8-bit values stay as they are, and all others go through :func:`to_8_bits`. White shows through
+    what is transparent, unless that is everything. Pixels with no measurement get the picture's
+    middle colour, so that they resemble nothing that stands out in it.
 
     Args:
         stored: The decoded image.
         name: What errors call it.
         bands: The bands to show as red, green and blue, or one band to show as grey. They count
             from 1. An ordinary grey or RGB picture that lacks one of them is read as it is.
+        examples: How the examples look, for an image of more than 8 bits to be shown like them.
     """
     pixels, alpha = stored.pixels, stored.alpha
     if pixels.dtype.kind not in "biuf":
@@ -65,12 +91,23 @@ def to_picture(stored: Stored, name: str, bands: Bands = None) -> np.ndarray:
     elif pixels.dtype == bool:
         pixels = pixels * np.uint8(255)
     colours, opacity = _pick_bands(pixels, alpha, stored.channels, bands, name)
+    missing = _find_missing(stored, stored.pixels if stored.palette is not None else colours)
+    if missing is not None and missing.all():
+        raise FewShotError(f"{name} holds no data: every value is NaN or is marked as missing")
     if opacity is not None and (not opacity.any() or opacity.min() == 255):
         opacity = None
     if colours.dtype != np.uint8:
         # A deep alpha band has no known scale, so it only tells what is hidden from what is not.
-        opacity = None if opacity is None else (opacity > 0) * np.uint8(255)
-        colours = stretch(colours, name, stored.no_data, opacity)
+        opacity = None if opacity is None else np.where(opacity > 0, np.uint8(255), np.uint8(0))
+        known = np.isfinite(colours) & (colours != stored.no_data)
+        for is_shown in opacity, None if missing is None else ~missing:
+            if is_shown is not None:
+                known &= is_shown[..., None] > 0
+        if examples and stored.white_is_zero:
+            examples = Look(
+                255 - examples.high, 255 - examples.middle, 255 - examples.low, examples.noise
+            )
+        colours = to_8_bits(colours, known, examples)
     if stored.white_is_zero:
         colours = ~colours
     if colours.shape[2] == 2:
@@ -81,7 +118,27 @@ def to_picture(stored: Stored, name: str, bands: Bands = None) -> np.ndarray:
     if opacity is not None:
         ink = cv2.multiply(~picture, cv2.cvtColor(opacity, cv2.COLOR_GRAY2BGR), scale=1 / 255)
         picture = cv2.bitwise_not(ink)
-    return turn(picture, stored.orientation)
+    size = stored.pixel_size
+    if size and stored.orientation in (5, 6, 7, 8):
+        size = size._replace(width=size.height, height=size.width)
+    if missing is not None:
+        picture[missing] = np.median(picture[~missing], axis=0)
+        missing = turn(missing, stored.orientation)
+    return Picture(turn(picture, stored.orientation), missing, size, stored.map_tags)
+
+
+def _find_missing(stored: Stored, shown: np.ndarray) -> np.ndarray | None:
+    """Where the file says that there is no measurement, if it says so of any pixel."""
+    marks = []
+    if shown.dtype.kind == "f":
+        marks.append(~np.isfinite(shown).all(2))
+    if stored.no_data is not None:
+        marks.append((shown == stored.no_data).all(2))
+    if stored.valid is not None:
+        marks.append(~stored.valid)
+    if stored.map_tags and stored.alpha and stored.pixels[..., -1].any():
+        marks.append(stored.pixels[..., -1] == 0)
+    return np.logical_or.reduce(marks) if any(mark.any() for mark in marks) else None
 
 
 def _pick_bands(
@@ -99,35 +156,3 @@ def _pick_bands(
             "three of them, as in --bands 4 3 2"
         )
     return (pixels[..., :-1], pixels[..., -1]) if alpha else (pixels[..., :3], None)
-
-
-def stretch(
-    pixels: np.ndarray, name: str, no_data: float | None = None, opacity: np.ndarray | None = None
-) -> np.ndarray:
-    """Map the range of an H x W x C image's values linearly onto 0 to 255.
-
-    The range leaves out the lowest and the highest ``CLIPPED`` of the values, so the result does
-    not depend on the bit depth, the gain, the offset or a hot pixel. All bands share one range,
-    which keeps their colours. NaN and ``no_data`` have no part in the range, and become black.
-    """
-    known = np.isfinite(pixels)
-    if no_data is not None:
-        known &= pixels != no_data
-    if opacity is not None:
-        known &= opacity[..., None] > 0
-    step = math.ceil(math.sqrt(np.count_nonzero(known) / pixels.shape[2] / _BLOCK)) or 1
-    sample = pixels[::step, ::step][known[::step, ::step]]
-    if not sample.size:
-        raise FewShotError(f"{name} holds no data: every value is NaN or is marked as missing")
-    # Even a small image leaves out one whole pixel at each end.
-    skipped = min(max(int(sample.size * CLIPPED), pixels.shape[2]), (sample.size - 1) // 4)
-    ranks = [skipped, sample.size - 1 - skipped]
-    low, high = np.partition(sample, ranks)[ranks].tolist()
-    picture, rows = np.zeros(pixels.shape, np.uint8), max(_BLOCK // pixels.shape[1], 1)
-    for top in range(0, len(pixels), rows):
-        block = slice(top, top + rows)
-        offsets = pixels[block].astype(np.float64) - (low + high) / 2
-        # As the range shrinks to nothing, the line becomes a step with grey in its middle.
-        shares = (offsets / (high - low)).clip(-0.5, 0.5) if high > low else np.sign(offsets) / 2
-        np.copyto(picture[block], shares * 255 + 128, "unsafe", known[block])
-    return picture

@@ -21,7 +21,9 @@ class ClassExamples:
 
     mask_files = GivenFiles()
 
-    def __init__(self, images: Images, labels: Sequence[str | int] | None, bands: Bands):
+    def __init__(
+        self, images: Images, labels: Sequence[str | int] | None, bands: Bands, slices: bool = False
+    ):
         named = given = as_list(images)
         where, left_out = "labels", LeftOut()
         if labels is None and len(given) == 1 and isinstance(given[0], Path):
@@ -35,10 +37,14 @@ class ClassExamples:
             raise FewShotError("Labels must be names or whole numbers")
         if len(set(names)) < 2:
             raise FewShotError(f"{where} has fewer than two classes, so there is nothing to choose")
-        self.images = Queries(given, bands, keyword="images")
-        self.bands, self.sources, self.left_out = self.images.bands, self.images.paths, left_out
-        for reason, files in self.images.left_out.items():
-            left_out.setdefault(reason, []).extend(files)
+        self.images = Queries(given, bands, "images", slices)
+        self.bands, self.sources, self.left_out = (
+            self.images.bands,
+            self.images.paths,
+            self.images.left_out,
+        )
+        for reason, files in left_out.items():
+            self.left_out.setdefault(reason, []).extend(files)
         self.example_files = GivenFiles.of(named, self.sources)
         self.classes = dict(enumerate(sorted(set(names), key=lambda n: (isinstance(n, str), n))))
         label_of = {name: label for label, name in self.classes.items()}

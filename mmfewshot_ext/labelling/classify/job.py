@@ -57,8 +57,14 @@ class ClassifyOptions(Options):
 class ClassifyJob(Job):
     """The queries, their true classes and the outputs, all checked. It writes nothing yet."""
 
-    def __init__(self, inputs: Images, examples: ClassExamples | Support, options: ClassifyOptions):
-        super().__init__(inputs, examples, options, bool(options.out_file or options.sort_into))
+    def __init__(
+        self,
+        inputs: Images,
+        examples: ClassExamples | Support,
+        options: ClassifyOptions,
+        is_command: bool = False,
+    ):
+        super().__init__(inputs, examples, options, is_command)
         self.options, labelled = options, [examples.example_files]
         self._truth = None if options.truth is None else TruthFolders(options.truth)
         if self._truth:
@@ -100,16 +106,16 @@ class ClassifyJob(Job):
             saved = table.journal.lookup(query) if table else None
             if query.error:
                 return place | {"error": query.error}
+            values = saved.values if saved else scored
+            assert values is not None
+            ready.check_finite(query.name, torch.tensor(values["pred_scores"]))
+            prediction = place | decision.with_best(values)
+            true_class = truth.add(query, prediction["pred_class"]) if truth else {}
             if saved:
-                prediction = place | decision.with_best(saved.values) | {"reused": True}
-            else:
-                assert scored is not None
-                ready.check_finite(query.name, torch.tensor(scored["pred_scores"]))
-                prediction = place | decision.with_best(scored)
-                if table:
-                    table.journal.add(query, scored, {})
-            if truth:
-                prediction |= truth.add(query, prediction["pred_class"])
+                prediction["reused"] = True
+            elif table:
+                table.journal.add(query, values | true_class, {})
+            prediction |= true_class
             if sorter:
                 prediction |= sorter.copy(query, prediction["pred_class"])
             return prediction

@@ -27,11 +27,11 @@ def learn(
     """
     images, shots, read = examples.images, [], []
     for example in progress(images.read(checksums=True), "Examples", images.total):
-        if example.image is None:
+        if not example.picture:
             raise FewShotError(example.error)
-        (shot,) = model.encode_loaded([pipeline({"img": example.image})], True)
+        (shot,) = model.encode_loaded([pipeline({"img": example.picture.pixels})], True)
         shots.append(dict(shot, label=torch.tensor(examples.labels[example.input])))
-        read.append(example._replace(image=None))
+        read.append(example._replace(picture=None))
     labels = [examples.labels[example.input] for example in read]
     checksums = [example.checksum for example in read]
     folds = choose_folds([[label] for label in labels], checksums) if check else []
@@ -44,6 +44,6 @@ def learn(
         "encoded": {label: {} for label in examples.classes},
         "shared": shared,
         "check": {"counts": count_pairs(held_out, labels)} if check else None,
-        "notes": (*notes, *examples.left_out.lines("the examples")),
+        "notes": (*notes, *images.notes("the examples")),
         "stamps": stamps_of([images.inputs[example.input].source for example in read], checksums),
     }

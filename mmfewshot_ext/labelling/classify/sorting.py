@@ -106,7 +106,7 @@ class Sorter:
             others = (folder / place for k, folder in self._class_folders.items() if k != name)
             self._also_elsewhere += [path for path in others if _is_copy(path, source)][:1]
         except OSError as error:
-            if error.errno not in (errno.ENOENT, errno.ENAMETOOLONG):
+            if error.errno not in (errno.ENOENT, errno.ENAMETOOLONG, errno.EEXIST, errno.ENOTDIR):
                 raise
             return {"error": f"Cannot copy {source} to {target}: {error.strerror}"}
         self._copies.add(target)

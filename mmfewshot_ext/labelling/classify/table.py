@@ -52,15 +52,24 @@ class ResultTable:
     ):
         self._path, self._decision, self._truth = earlier.listing, decision, truth
         queries, support = earlier.queries, decision.support
-        details: list[object] = [support.checksum(), queries.bands, decision.allow_none]
+        details: list[object] = [
+            support.checksum(),
+            queries.bands,
+            queries.slices,
+            decision.allow_none,
+        ]
         if decision.is_transductive:
             details.append(sorted(str(queries.content(found)) for found in queries.inputs))
         settings = [ready.digest_of_run(*details)]
         for classes in truth.classes if truth else {}, None:
             options = version_1.table_options(earlier.files, classes)
-            if ("similarity" in options["columns"]) == decision.allow_none:
+            if ("similarity" in options["columns"]) == decision.allow_none and not queries.slices:
                 settings += version_1.settings(ready, support, queries.bands, **options)
         self.journal = Journal(earlier, settings, self._render)
+        for result in self.journal.kept():
+            result.values.pop("true_class", None)
+            if truth and result.file in truth.classes:
+                result.values["true_class"] = truth.classes[result.file]
 
     def _render(self, results: list[SavedResult]) -> bytes:
         decision, columns = self._decision, ["file", "class", "score"]
@@ -68,7 +77,7 @@ class ResultTable:
             columns += [f"class_{rank}", f"score_{rank}"]
         optional = {
             "similarity": decision.allow_none,
-            "truth": self._truth,
+            "truth": self._truth or any("true_class" in result.values for result in results),
             "transductive": decision.is_transductive,
             "page": any(result.page for result in results),
         }
@@ -83,8 +92,8 @@ class ResultTable:
         cells = self._decision.with_best(result.values)
         cells |= {"file": result.file, "page": result.page}
         cells |= {"class": cells["pred_class"], "score": cells["pred_score"]}
-        if self._truth and result.file in self._truth.classes:  # an empty cell means "not scored"
-            true_class = self._truth.classes[result.file]
+        if "true_class" in result.values:  # an empty cell means "not scored"
+            true_class = result.values["true_class"]
             cells["truth"] = NO_CLASS if true_class is None else true_class
         for rank, choice in enumerate(cells.get("pred_top", ()), 1):
             cells |= {f"{kind}_{rank}": value for kind, value in choice.items()}

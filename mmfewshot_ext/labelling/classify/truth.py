@@ -46,18 +46,23 @@ class TruthFolders:
         pairs = {found.name: same.get(queries.content(found), []) for found in queries.inputs}
         used = {path for paths in pairs.values() for path in paths}
         stems = Counter(comparable(Path(file).stem) for file in pairs)
+        doubts = {}
         for file, paths in pairs.items():
             stem = comparable(Path(file).stem)
             if not paths and stems[stem] == len(by_stem[stem]) == 1:
                 pairs[file] = [path for path in by_stem[stem] if path not in used]
             if len({self.names[path] for path in paths}) > 1:
-                itself = [path for path in paths if identity(path) == identity(Path(file))]
-                if not itself:
-                    raise FewShotError(f"{file} has more than one true class: {some_of(paths)}")
-                pairs[file] = itself
+                pairs[file] = [path for path in paths if identity(path) == identity(Path(file))]
+                if not pairs[file]:
+                    doubts[file] = f"{file} has more than one true class: {some_of(paths)}"
         used.update(*pairs.values())
         self.left_out["not among the queries"] = [str(p) for p in self.names if p not in used]
-        self.left_out[f"no class in {self.folder}"] = [file for file in pairs if not pairs[file]]
+        self.left_out[f"no class in {self.folder}"] = [
+            file for file in pairs if not (pairs[file] or file in doubts)
+        ]
+        self.left_out["in doubt"] = list(doubts.values())
+        if doubts and not any(pairs.values()):
+            raise FewShotError(next(iter(doubts.values())))
         if not any(pairs.values()):
             raise FewShotError(
                 f"None of the queries is in the class folders of {self.folder}, as the same file, "

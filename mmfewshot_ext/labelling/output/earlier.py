@@ -1,7 +1,8 @@
 """Which of an output's earlier results belong to this run's queries, and which to other images."""
 
+import itertools
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path, PurePath
 
@@ -12,7 +13,7 @@ from mmfewshot_ext.labelling.identity import content_of
 from mmfewshot_ext.labelling.queries import Queries
 
 from . import version_1
-from .names import choose_names
+from .names import choose_names, stack_of, stem_of
 from .saved_result import SavedResult
 
 Pages = list[SavedResult]
@@ -37,6 +38,7 @@ class EarlierResults:
         settings: Those of the run that made the results.
         names: For each input, what its results' files are called.
         own: The results of this run's inputs, by the inputs' places. Some may be outdated.
+        renamed: The new place of each folder of queries that was renamed or moved.
         others: The results of other images that stay.
         lost_rows: A table's rows of images that are gone.
     """
@@ -50,8 +52,9 @@ class EarlierResults:
         self.settings = next((note["settings"] for note in files.notes if "settings" in note), None)
         self._is_folder, saved = is_folder, self._read()
         strangers, moved = self._match(saved)
-        if renamed := self._renamed_folders(strangers, moved):
-            saved = [[self._relocate(page, renamed) for page in pages] for pages in saved]
+        self.renamed = self._renamed_folders(strangers, moved)
+        if self.renamed:
+            saved = [[self._relocate(page) for page in pages] for pages in saved]
             strangers, moved = self._match(saved)
         self.others: list[SavedResult] = []
         self.lost_rows: list[SavedResult] = []
@@ -59,9 +62,9 @@ class EarlierResults:
 
     def _read(self) -> list[Pages]:
         saved = [SavedResult(*note["result"]) for note in self.files.notes if "result" in note]
-        saved += version_1.read_results(self.files, self.queries)
+        saved += version_1.read_results(self.files)
         inputs: dict[object, dict[int | None, SavedResult]] = defaultdict(dict)
-        for result in saved:
+        for result in version_1.with_contents(saved, self.queries, self.files.folder):
             if any(os.path.lexists(self._home / f) for f in result.files or [self.listing.name]):
                 # Arrays of the same content differ only in their places in the caller's list.
                 key = result.path or (result.file, result.content), result.name
@@ -103,34 +106,53 @@ class EarlierResults:
             return {}
         waiting = defaultdict(list)
         for place, found in enumerate(self.queries.inputs):
-            content, own = self.queries.content(found), self.own.get(place)
-            if content and not (own and own[0].is_listed and own[0].content == content):
-                waiting[content].append(place)
-        read = set(map(identity, self.queries.paths))
-        moved = {}
+            waiting[self.queries.content(found)].append(place)
+        waiting.pop(None, None)
+        read, moved = set(map(identity, self.queries.paths)), {}
         for number, (first, *_) in enumerate(strangers):
-            if places := waiting.get(first.content or ""):
-                path = first.path and self.path_of(first.path)
-                if not path or identity(path) in read or content_of(path) != first.content:
-                    namesakes = (place for place in places if self.names[place] == first.name)
-                    moved[number] = next(namesakes, places[0])
-                    places.remove(moved[number])
+            places = waiting.get(first.content, [])
+            namesakes = (place for place in places if self._has_name(place, first))
+            unanswered = (place for place in places if not self._has_row(place, first.content))
+            target = next(itertools.chain(namesakes, unanswered), None)
+            path = first.path and self.path_of(first.path)
+            if target is not None and (
+                not path or identity(path) in read or content_of(path) != first.content
+            ):
+                moved[number] = target
+                places.remove(target)
         return moved
 
-    def _renamed_folders(self, strangers: list[Pages], moved: dict[int, int]) -> dict[Path, Path]:
-        """The new place of each folder that is gone, if one of its images is now found there."""
-        renamed = {}
-        for number, place in moved.items():
-            old, found = strangers[number][0], self.queries.inputs[place]
-            if old.path and old.folder and found.place and found.folder:
-                folder = self.path_of(old.folder)
-                if self.path_of(old.path) == folder / found.place and not folder.exists():
-                    renamed[folder] = found.folder
-        return renamed
+    def _has_row(self, place: int, content: str | None) -> bool:
+        own = self.own.get(place)
+        return bool(own and own[0].is_listed and own[0].content == content)
 
-    def _relocate(self, result: SavedResult, renamed: dict[Path, Path]) -> SavedResult:
+    def _has_name(self, place: int, result: SavedResult) -> bool:
+        file = PurePath(self.queries.inputs[place].name)
+        return self.names[place] == result.name and file.name == PurePath(result.file).name
+
+    def _renamed_folders(self, strangers: list[Pages], moved: dict[int, int]) -> dict[Path, Path]:
+        """The new place of each folder that is gone, if at least half of its images have moved."""
+        sizes, left = Counter[Path](), Counter[Path]()
+        new_places: dict[Path, Counter[Path]] = defaultdict(Counter)
+        for number, (old, *_) in enumerate(strangers):
+            if old.path and old.folder and old.is_listed:
+                folder, path = self.path_of(old.folder), self.path_of(old.path)
+                sizes[folder] += 1
+                if number in moved and path.is_relative_to(folder):
+                    left[folder] += 1
+                    inside = path.relative_to(folder).parts
+                    now = Path(self.queries.inputs[moved[number]].name).absolute()
+                    if now.parts[-len(inside) :] == inside:
+                        new_places[folder][now.parents[len(inside) - 1]] += 1
+        return {
+            folder: places.most_common(1)[0][0]
+            for folder, places in new_places.items()
+            if 2 * left[folder] >= sizes[folder] and not folder.exists()
+        }
+
+    def _relocate(self, result: SavedResult) -> SavedResult:
         def new_place(path: str | None) -> str | None:
-            for old, new in renamed.items():
+            for old, new in self.renamed.items():
                 if path and self.path_of(path).is_relative_to(old):
                     return self.from_output(new / self.path_of(path).relative_to(old))
             return path
@@ -140,12 +162,17 @@ class EarlierResults:
     def _sort_out(self, strangers: list[Pages], moved: dict[int, int]) -> None:
         folders = {path.resolve() for path in self.queries.given}
         taken, in_the_way = {comparable(name) for name in self.names if name}, []
+        named = zip(self.names, self.queries.inputs, strict=True)
+        stacks = {comparable(name) for name, found in named if found.name in self.queries.pages}
+        contents = set(map(self.queries.content, self.queries.inputs if strangers else ())) - {None}
         for number, pages in enumerate(strangers):
             first, has_moved = pages[0], number in moved
+            names = {first.name, *(stem_of(page.name, page.page) for page in pages)}
             if has_moved and first.name == self.names[moved[number]]:
                 self.own[moved[number]] = pages
-            elif comparable(first.name) in taken:
-                if not has_moved:
+            elif taken & set(map(comparable, names)) or stack_of(first.name) in stacks:
+                # The old files of a renamed image are only copies.
+                if not has_moved and (first.is_listed or first.content not in contents):
                     in_the_way += pages
             elif first.is_listed and not (has_moved or self.overwrite or self._in(first, folders)):
                 self.others += pages

@@ -14,6 +14,7 @@ from mmfewshot_ext.io.images.decoding import ImageLike
 from mmfewshot_ext.labelling.identity import content_of
 from mmfewshot_ext.labelling.queries import Query
 
+from . import version_1
 from .earlier import EarlierResults, list_files
 from .saved_result import SavedResult
 
@@ -36,7 +37,7 @@ class Journal:
 
     Attributes:
         notes: Sentences on the results of other images.
-        news: A sentence, if this run makes earlier results anew though it was not asked to.
+        news: Sentences on folders that have moved, and on results that are made anew.
     """
 
     def __init__(
@@ -52,7 +53,10 @@ class Journal:
         self.files, self.queries, self._others = earlier.files, earlier.queries, earlier.others
         self._places = {name: place for place, name in enumerate(earlier.names)}
         self._kept: dict[tuple[int, int], SavedResult] = {}
-        self.news: list[str] = []
+        self.news = [
+            f"The images of {old} are now in {new}, and keep their results"
+            for old, new in earlier.renamed.items()
+        ]
         if earlier.settings not in settings:
             listed = [result for result in self._others if result.is_listed]
             earlier.refuse_to_replace(listed, "of other images, from other examples or options")
@@ -81,7 +85,7 @@ class Journal:
         for place, pages in self._earlier.own.items():
             content = self.queries.content(self.queries.inputs[place])
             for old in pages:
-                if content and old.content == content and all(map(self.files.owns, old.files)):
+                if content and old.content == content and self._is_usable(old, place):
                     kept = self._saved(place, old.page, old.files, old.values)
                     self._kept[place, old.page or 0] = kept
 
@@ -123,11 +127,25 @@ class Journal:
         if self.has(query):
             return self._kept[query.input, query.page or 0]
         old = self._by_content.get((content, query.page))
-        return old if old and all(map(self.files.owns, old.files)) else None
+        return old if old and self._is_usable(old, query.input) else None
+
+    def _is_usable(self, old: SavedResult, place: int) -> bool:
+        is_measured = self.queries.inputs[place].name in self.queries.measured
+        if old.files and is_measured and version_1.IS_OLD in old.values:
+            return False
+        return all(map(self.files.owns, old.files))
+
+    def is_of_this_run(self, result: SavedResult) -> bool:
+        """Whether a result in a folder is that of one of this run's queries."""
+        return result.name in self._places
+
+    def kept(self) -> list[SavedResult]:
+        """The earlier results of this run's queries. Changes to their ``values`` are saved."""
+        return list(self._kept.values())
 
     def source(self, result: SavedResult) -> ImageLike | None:
         """The input of a result, unless it has gone, or was an earlier run's and has changed."""
-        if result.name in self._places:
+        if self.is_of_this_run(result):
             source = self.queries.inputs[self._places[result.name]].source
             return None if isinstance(source, Path) and not source.exists() else source
         path = self._earlier.path_of(result.path) if result.path else None

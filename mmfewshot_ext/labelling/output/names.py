@@ -1,5 +1,6 @@
 """What the files of each query's result are called."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path, PurePath, PurePosixPath
 
@@ -25,9 +26,12 @@ def choose_names(queries: Queries, earlier: Mapping[int, str]) -> list[str]:
     folders = {comparable(str(above)) for name in names for above in PurePosixPath(name).parents}
     taken = set(map(comparable, names)) | folders
     last_number = dict.fromkeys(map(comparable, earlier.values()), 1)
+    stacks = {index for index, found in enumerate(queries.inputs) if found.name in queries.pages}
+    settled_stacks = {comparable(earlier[index]) for index in stacks & earlier.keys()}
     for index, name in enumerate(names):
-        key, is_stack = comparable(name), queries.inputs[index].name in queries.pages
-        if index not in earlier and (key in last_number or (is_stack and key in folders)):
+        key = comparable(name)
+        mixes_pages = (index in stacks and key in folders) or stack_of(name) in settled_stacks
+        if index not in earlier and (key in last_number or mixes_pages):
             while comparable(names[index]) in taken:
                 last_number[key] = last_number.get(key, 1) + 1
                 names[index] = f"{name}-{last_number[key]}"
@@ -39,3 +43,9 @@ def choose_names(queries: Queries, earlier: Mapping[int, str]) -> list[str]:
 def stem_of(name: str, page: int | None) -> str:
     """The name of one image's results, without a suffix."""
     return name if page is None else f"{name}/{page:05}"
+
+
+def stack_of(stem: str) -> str | None:
+    """The comparable name of the stack that could have a page with this :func:`stem_of`."""
+    match = re.fullmatch(r"(.+)/[0-9]{5,}", stem)
+    return comparable(match[1]) if match else None

@@ -25,21 +25,39 @@ _DEFAULT_CONFIGS = {
 """The digests of the default configs as 0.2.0 shipped them."""
 
 
-def read_results(files: OwnFiles, queries: Queries) -> list[SavedResult]:
-    """The results, each with the content of the input that still has its size, time and name."""
+_STAMP = "version 1: "
+IS_OLD = "made_by_0.2.0"
+"""Among a result's values. That release read neither units nor a place on a map."""
+
+
+def read_results(files: OwnFiles) -> list[SavedResult]:
+    """The results. In place of its content, each has the size and the time of its input."""
     entries = [note["entry"] for note in files.notes if "entry" in note]
-    inputs = {_mark(found.source): found for found in queries.inputs if entries}
     results = []
     for name, page, path, stamp, written, row, extra, folder, is_listed in entries:
-        if "error" in row:
-            continue
-        path = None if path == stamp else path
-        mark = stamp, path and PurePath(row["file"]).name
-        content = queries.content(inputs[mark]) if mark in inputs else None
-        if path and not content and _mark(files.folder / path)[0] == stamp:
-            content = content_of(files.folder / path)
-        origin = row["file"], page, content, path, folder, name if written else ""
-        results.append(SavedResult(*origin, written, row | extra, is_listed))
+        if "error" not in row:
+            values = row | extra | {IS_OLD: True}
+            origin = row["file"], page, _STAMP + stamp, None if path == stamp else path, folder
+            results.append(
+                SavedResult(*origin, name if written else "", written, values, is_listed)
+            )
+    return results
+
+
+def with_contents(saved: list[SavedResult], queries: Queries, home: Path) -> list[SavedResult]:
+    """Give each such result the content of the file that still has its size, time and name."""
+    old = [place for place, each in enumerate(saved) if (each.content or "").startswith(_STAMP)]
+    inputs = {_mark(found.source): found for found in queries.inputs if old}
+    results = list(saved)
+    for place in old:
+        result = saved[place]
+        stamp = str(result.content).removeprefix(_STAMP)
+        found = inputs.get((stamp, result.path and PurePath(result.file).name))
+        if found:
+            result = result._replace(content=queries.content(found))
+        elif result.path and _mark(home / result.path)[0] == stamp:
+            result = result._replace(content=content_of(home / result.path))
+        results[place] = result
     return results
 
 

@@ -1,29 +1,29 @@
 """The examples that a segmentor learns from, read from their files one at a time."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from mmfewshot_ext.errors import FewShotError, some_of
 from mmfewshot_ext.io.annotations.annotation_set import Annotations
-from mmfewshot_ext.io.annotations.image_annotation import Annotation
+from mmfewshot_ext.io.annotations.image_annotation import Annotation, Ignoring
 from mmfewshot_ext.io.annotations.naming import Classes, Convention, Naming
 from mmfewshot_ext.io.annotations.pairing import pair_masks
 from mmfewshot_ext.io.annotations.shapes import Shapes, from_boxes
-from mmfewshot_ext.io.images import Bands, check_bands, to_picture
+from mmfewshot_ext.io.images import Bands, Look, Picture, check_bands, to_picture
+from mmfewshot_ext.io.images.decoded import Stored
 from mmfewshot_ext.io.images.decoding import Page, decode
 from mmfewshot_ext.io.inputs import Images, LeftOut, as_list, find_images
-from mmfewshot_ext.labelling.identity import pixel_checksum, stamps_of
+from mmfewshot_ext.labelling.identity import stamps_of
 from mmfewshot_ext.labelling.not_queries import GivenFiles
 
 
 class Example(NamedTuple):
-    """An upright H x W x 3 BGR ``image``, its ``annotation``, and what messages call the two."""
+    """A ``picture``, its ``annotation``, and what messages call the two."""
 
     name: str
-    image: np.ndarray
+    picture: Picture
     annotation: Annotation
     source: str
 
@@ -85,7 +85,7 @@ class Examples:
             self.left_out[reason] = [name for name in names if name not in counted]
         self.left_out.update(unpaired)
         self._stored_pixels, self._turned = stored_pixels, dict[str, None]()
-        self._checksums: dict[int, str] = {}
+        self.look: Look | None = None
 
     def __len__(self) -> int:
         return len(self._pairs)
@@ -94,27 +94,31 @@ class Examples:
         return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, index: int) -> Example:
+        return self.read(index)[0]
+
+    def read(self, index: int) -> tuple[Example, Stored]:
+        """An example, and its image as the file stores it."""
         source, name, _ = self._pairs[index]
         stored = decode(source, name)
-        image, orientation = to_picture(stored, name, self.bands), stored.orientation
-        if index not in self._checksums:
-            self._checksums[index] = pixel_checksum(stored)
-        del stored
-        if orientation in range(2, 9) and not self._stored_pixels:
+        picture = to_picture(stored, name, self.bands, self.look)
+        if stored.orientation in range(2, 9) and not self._stored_pixels:
             self._turned[name] = None
-        size = image.shape[0], image.shape[1]
-        annotation = self._annotations.read(index, size, name, orientation)
-        return Example(name, image, annotation, self._annotations.sources[index])
+        height, width = picture.pixels.shape[:2]
+        annotation = self._annotations.read(index, (height, width), name, stored.orientation)
+        if picture.missing is not None:
+            annotation = Ignoring(annotation, picture.missing)
+        return Example(name, picture, annotation, self._annotations.sources[index]), stored
 
-    @property
-    def checksums(self) -> list[str]:
-        """Of each image's pixels. They are known once all the examples have been read."""
-        return [self._checksums[index] for index in range(len(self))]
+    def with_look(self, look: Look | None) -> "Examples":
+        """The same examples, with those of more than 8 bits shown as ``look`` says."""
+        shown = copy.copy(self)
+        shown.look = look
+        return shown
 
-    def stamps(self) -> frozenset[str]:
-        """What the images are known by, when they turn up among the queries."""
+    def stamps(self, checksums: Sequence[str]) -> frozenset[str]:
+        """What the images are known by among the queries, given their pixels' checksums."""
         images = [image.path if isinstance(image, Page) else image for image, *_ in self._pairs]
-        return stamps_of(images, self.checksums)
+        return stamps_of(images, checksums)
 
     def notes(self) -> list[str]:
         """Sentences on how the examples read so far were understood, and on what is not used."""

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,7 +16,7 @@ from mmfewshot_ext.io.tables import json_rows
 from mmfewshot_ext.labelling.identity import KnownImages
 from mmfewshot_ext.labelling.output.earlier import EarlierResults
 from mmfewshot_ext.labelling.output.journal import Journal
-from mmfewshot_ext.labelling.output.names import stem_of
+from mmfewshot_ext.labelling.output.names import stack_of, stem_of
 from mmfewshot_ext.labelling.output.saved_result import SavedResult
 from mmfewshot_ext.labelling.queries import Queries, Query
 
@@ -31,7 +30,7 @@ if TYPE_CHECKING:
     from .job import SegmentOptions
 
 SUMMARY = "summary.json"
-LABEL_MAP, OVERLAY = "{}.png", "vis/{}.jpg"
+LABEL_MAP, PLACED_MAP, OVERLAY = "{}.png", "{}.tif", "vis/{}.jpg"
 
 
 class CheckedFolder(NamedTuple):
@@ -78,15 +77,19 @@ def check_folder(
     return CheckedFolder(earlier, patterns, exporters, set(map(identity, inputs)))
 
 
+def _patterns_for(file: str, queries: Queries, patterns: list[str]) -> list[str]:
+    return [PLACED_MAP, *patterns] if file in queries.maps else patterns
+
+
 def _planned_files(earlier: EarlierResults, patterns: list[str]) -> Iterator[str]:
     for found, name in zip(earlier.queries.inputs, earlier.names, strict=True):
-        for pattern in patterns:
+        for pattern in _patterns_for(found.name, earlier.queries, patterns):
             is_stack = found.name in earlier.queries.pages and "{}" in pattern
             first = PurePosixPath(pattern.format(stem_of(name, 1 if is_stack else None)))
             yield str(first)
             if is_stack:  # whichever other pages' files are there now
                 for path in (earlier.files.folder / first.parent).glob(f"*{first.suffix}"):
-                    if re.fullmatch(r"\d{5,}", path.stem):
+                    if stack_of(f"{name}/{path.stem}"):
                         yield str(first.with_name(path.name))
 
 
@@ -137,10 +140,11 @@ class ResultFolder:
 
     def add(self, query: Query, result: Segmentation) -> None:
         """Write a result unless it is there already. One that cannot be written gets an error."""
-        if result.labels is not None and not self.journal.has(query):
+        if result.labels is not None and query.picture and not self.journal.has(query):
             stem = stem_of(self._checked.earlier.names[query.input], query.page)
-            names = [pattern.format(stem) for pattern in self._checked.patterns]
-            files = {name: encode_file(result, name) for name in names}
+            patterns = _patterns_for(query.file, self._queries, self._checked.patterns)
+            names = [pattern.format(stem) for pattern in patterns]
+            files = {name: encode_file(result, query.picture, name) for name in names}
             if error := self.journal.add(query, self._values(query, result), files):
                 result.labels, result.error = None, error
         if result.error:
@@ -156,6 +160,8 @@ class ResultFolder:
             "areas": {name: int(np.count_nonzero(result.labels == k)) for k, name in classes},
             "is_example": self._examples.has(self._queries.content(found), found.source),
         }
+        if query.picture and query.picture.pixel_size:
+            values["pixel_size"] = query.picture.pixel_size
         if result.uncertainty is not None:
             values["uncertainty"] = round(result.uncertainty, 4)
         if result.descriptor is not None:
@@ -184,4 +190,6 @@ def _summary_row(result: SavedResult) -> dict[str, Any]:
     row["mask"] = result.files[-1]
     shown = "width", "height", "confidences", "areas", "uncertainty"
     row |= {key: result.values[key] for key in shown if key in result.values}
+    if (size := result.values.get("pixel_size")) and size[2] != "px":
+        row["pixel_size"], row["unit"] = size[:2], size[2]
     return row | {"confidences": {name: round(c, 4) for name, c in row["confidences"].items()}}

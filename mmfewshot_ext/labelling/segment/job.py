@@ -15,13 +15,12 @@ from mmfewshot_ext.labelling.job import Job, Options
 from mmfewshot_ext.labelling.not_queries import GivenFiles, leave_out_masks
 from mmfewshot_ext.labelling.output import version_1
 from mmfewshot_ext.labelling.processes import ProcessTeam
-from mmfewshot_ext.labelling.queries import Query
 from mmfewshot_ext.labelling.stream import Result, label_queries
 from mmfewshot_ext.labelling.support import Support
 
 from .examples import Examples
 from .folder import ResultFolder, check_folder
-from .measures import Ruler, check_pixel_size
+from .measures import Ruler, given_pixel_size
 from .predictor import Predictor
 from .remembered_measures import Measured
 from .result import Segmentation
@@ -40,7 +39,8 @@ class SegmentOptions(Options):
         out_dir: Write label maps here and, after the last one, the tables and the report.
             Results that are there already, from the same image and settings, are read back.
         truth: Masks of some or all queries, in any form that the examples' can have.
-        pixel_size: The side of a pixel in your units, for lengths and areas.
+        pixel_size: A pixel's side in your units, or its width and height, for lengths and areas.
+            The default is what each file states, or else 1.
         split: Split touching objects, or never. The default is where the examples' touch.
         export: Any of "coco", "labelme" and "yolo", to write under ``out_dir``.
     """
@@ -49,13 +49,13 @@ class SegmentOptions(Options):
     overlays: bool = False
     out_dir: PathLike | None = None
     truth: Images | None = None
-    pixel_size: float | None = None
+    pixel_size: float | Sequence[float] | None = None
     split: bool | None = None
     export: str | Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_pixel_size(self.pixel_size)
+        given_pixel_size(self.pixel_size)
         if self.threshold is not None and not 0 <= self.threshold <= 1:
             raise FewShotError(f"The threshold must be from 0 to 1, not {self.threshold}")
         if self.export and not self.out_dir:
@@ -69,8 +69,9 @@ class SegmentJob(Job):
         inputs: Images, stacks, videos, or folders of them.
         examples: The examples, or their support.
         options: What to do.
-        measured: A program's memory of its earlier calls. A command has none. Its true masks
-            never pair with the queries by their order, and it needs no overlay read back.
+        is_command: A command made it. Its true masks never pair with the queries by their order,
+            and it draws no result that is read back.
+        measured: The measures that earlier calls have taken.
     """
 
     def __init__(
@@ -78,13 +79,16 @@ class SegmentJob(Job):
         inputs: Images,
         examples: Examples | Support,
         options: SegmentOptions,
+        is_command: bool = False,
         measured: Measured | None = None,
     ):
-        super().__init__(inputs, examples, options, bool(options.out_dir))
+        super().__init__(inputs, examples, options, is_command)
         self.options, self._true_masks = options, None
-        self._for_python, self._measured = measured is not None, measured or Measured()
+        self._is_command, self._measured = is_command, measured or Measured()
         if options.truth is not None:
-            self._true_masks = TrueMasks(self.queries, options.truth, examples, self._for_python)
+            self._true_masks = TrueMasks(
+                self.queries, options.truth, examples, in_order=not is_command
+            )
             true_files = GivenFiles.of(options.truth, self._true_masks.files)
             leave_out_masks(self.queries, true_files, "true masks")
             self.files_read += true_files.used
@@ -100,17 +104,15 @@ class SegmentJob(Job):
         truth = TruthScore(self._true_masks, queries, support) if self._true_masks else None
         folder = None
         if self._folder:
-            details = support.checksum(), queries.bands, float(threshold), options.overlays
+            reading = queries.bands, queries.slices, support.look
+            details = support.checksum(), reading, float(threshold), options.overlays
             former = version_1.settings(ready, support, queries.bands, threshold=float(threshold))
             settings = [ready.digest_of_run(*details)]
-            settings += [f"{text} overlays={options.overlays}" for text in former]
+            if not (support.look or queries.slices):
+                settings += [f"{text} overlays={options.overlays}" for text in former]
             about = {"model": ready.name, "threshold": threshold}
             answers = Answers(support, ruler, truth, self._measured)
             folder = ResultFolder(self._folder, settings, about, answers)
-
-        def wants_preview(query: Query) -> bool:
-            is_drawn = folder and folder.journal.has(query)
-            return options.overlays and (self._for_python or not is_drawn)
 
         def complete(result: Result) -> Segmentation:
             query, found = result.query, result.prediction
@@ -121,7 +123,13 @@ class SegmentJob(Job):
             else:
                 found = Segmentation(query.file, error=query.error)
             found.name, found.page = query.file, query.page
-            found.preview, found.ruler = result.preview, ruler
+            picture = query.picture
+            stated = result.saved.values.get("pixel_size") if result.saved else None
+            found.ruler = ruler.for_image(picture.pixel_size if picture else stated)
+            if picture and options.overlays:
+                found.preview = picture.pixels
+            if picture and picture.missing is not None:
+                found.labels[picture.missing] = 0
             if folder:
                 folder.add(query, found)
             if truth and found.labels is not None:
@@ -129,8 +137,18 @@ class SegmentJob(Job):
             return found
 
         journal, predict = folder.journal if folder else None, Predictor(support, threshold)
+        # A score leaves out the pixels with no data, and a program may draw any result.
+        reads_all = bool(truth) or (options.overlays and not self._is_command)
         results = label_queries(
-            ready, team, queries, predict, options.batch_size, journal, wants_preview
+            ready,
+            team,
+            queries,
+            predict,
+            options.batch_size,
+            journal,
+            support.look,
+            options.overlays,
+            reads_all,
         )
 
         def stream() -> Generator[Segmentation, None, dict[str, Any]]:

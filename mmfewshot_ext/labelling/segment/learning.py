@@ -6,7 +6,9 @@ from typing import Any
 import torch
 
 from mmfewshot_ext.io.annotations.image_annotation import Annotation
+from mmfewshot_ext.io.images import Look
 from mmfewshot_ext.labelling.folds import choose_folds
+from mmfewshot_ext.labelling.identity import pixel_checksum
 from mmfewshot_ext.labelling.progress import progress
 from mmfewshot_ext.models.base import Entry
 from mmfewshot_ext.models.segmentors.base import FewShotSegmentor
@@ -29,19 +31,24 @@ def learn(
     Returns:
         What that gives, under the names that :class:`Support` has for it.
     """
-    shown = []
+    shown, checksums, looks = [], [], []
 
     def annotations() -> Iterator[Annotation]:
-        for example in progress(examples, "Reading the masks"):
+        for index in progress(range(len(examples)), "Reading the masks"):
+            example, stored = examples.read(index)
             shown.append(example.annotation.labels)
+            checksums.append(pixel_checksum(stored))
+            if example.annotation.labels:  # by itself, a blank frame would be stretched to noise
+                looks.append(example.picture.look())
             yield example.annotation
 
     def as_query(index: int) -> Entry:
-        loaded = pipeline({"img": examples[index].image})
+        loaded = pipeline({"img": examples[index].picture.pixels})
         return Entry(loaded, model.encode_query(model.prepare([loaded["img"]])))
 
     necks = choose_necks(annotations())
-    folds = choose_folds(shown, examples.checksums) if check else []
+    examples = examples.with_look(Look.of_all(looks) if looks else None)
+    folds = choose_folds(shown, checksums) if check else []
     shots = collect_shots(model, pipeline, examples)
     # The order of the names settles a tie between two classes, as it does for a query.
     by_name = {label: shots[label] for label in sorted(shots, key=examples.classes.__getitem__)}
@@ -53,6 +60,7 @@ def learn(
         "check": score_check(examples, fit.held_out) if check else None,
         "origins": examples.origins,
         "convention": examples.convention,
-        "stamps": examples.stamps(),
+        "stamps": examples.stamps(checksums),
+        "look": examples.look,
         "notes": tuple(examples.notes()),
     }

@@ -10,10 +10,14 @@ import numpy as np
 from PIL import Image
 
 from mmfewshot_ext.io.annotations.result_maps import PALETTE
+from mmfewshot_ext.io.images import Picture
 from mmfewshot_ext.io.images.decoding import decode
+from mmfewshot_ext.structures import IGNORE
 from mmfewshot_ext.visualization.drawing import overlay
 
 from .measures import Ruler
+
+GDAL_NO_DATA = 42113
 
 
 @dataclass
@@ -57,14 +61,27 @@ class Segmentation:
         return overlay(self.preview, self.labels)
 
 
-def encode_file(result: Segmentation, name: str) -> bytes:
+def encode_file(result: Segmentation, picture: Picture, name: str) -> bytes:
     """The overlay for a name that ends in ``.jpg``, and otherwise the label map."""
     if name.endswith(".jpg"):
         return cv2.imencode(".jpg", result.overlay())[1].tobytes()
     assert result.labels is not None
-    image, buffer = Image.fromarray(result.labels), io.BytesIO()
-    image.putpalette(PALETTE.tobytes())
-    image.save(buffer, "PNG", compress_level=1)
+    buffer = io.BytesIO()
+    if name.endswith(".tif"):
+        import tifffile  # slow to import, and seldom needed
+
+        labels = result.labels.copy()
+        if picture.missing is not None:
+            labels[picture.missing] = IGNORE
+        tags = [*picture.map_tags, (GDAL_NO_DATA, "s", 0, str(IGNORE), True)]
+        colours = PALETTE.T.astype(np.uint16) * 257
+        tifffile.imwrite(
+            buffer, labels, colormap=colours, compression="zlib", metadata=None, extratags=tags
+        )
+    else:
+        image = Image.fromarray(result.labels)
+        image.putpalette(PALETTE.tobytes())
+        image.save(buffer, "PNG", compress_level=1)
     return buffer.getvalue()
 
 

@@ -56,7 +56,9 @@ def _shots(
         shown.append(None)
     masks = {}
     for label in shown:
-        loaded = pipeline({"img": example.image, "gt_seg_map": example.annotation.mask(label)})
+        loaded = pipeline(
+            {"img": example.picture.pixels, "gt_seg_map": example.annotation.mask(label)}
+        )
         masks[label] = loaded["gt_seg_map"]
     image = model.prepare([loaded["img"]])
     batch = torch.from_numpy(np.stack(list(masks.values()))).to(image.device)

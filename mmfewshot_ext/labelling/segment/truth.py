@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
 from mmfewshot_ext.errors import FewShotError, some_of
 from mmfewshot_ext.labelling.identity import KnownImages
 from mmfewshot_ext.labelling.queries import Queries, Query
 from mmfewshot_ext.labelling.support import Support
+from mmfewshot_ext.structures import IGNORE
 
 from .mask_scores import Overlaps, compare, summarise
 from .result import Segmentation
@@ -36,6 +39,8 @@ class TruthScore:
             self._errors.append(result.error)
             return
         if truth is not None:
+            if query.picture and query.picture.missing is not None:
+                truth = np.where(query.picture.missing, np.uint8(IGNORE), truth)
             overlaps = self.overlaps[query.name] = compare(result.labels, truth, self._classes)
             result.ious = {self._classes[label]: each.iou for label, each in overlaps.items()}
             found = self._queries.inputs[query.input]

@@ -5,6 +5,8 @@ from typing import Any
 
 from mmfewshot_ext.errors import counted, some_of
 
+from .measures import GIVEN_UNIT
+
 GOOD, FAIR = 75, 50
 """The least IoU that is called good, and fair. A lower one is poor."""
 
@@ -85,10 +87,9 @@ def truth_lines(truth: Mapping[str, Any] | None) -> list[str]:
 
 def total_lines(summary: Mapping[str, Any]) -> list[str]:
     """What was found in all the images, and which of them the examples cover least."""
-    unit = "square units" if summary["pixel_size"] else "pixels"
     lines = [
         f"  {name}: {counted(each['count'], 'object')} in {counted(each['images'], 'image')}, "
-        f"covering {each['area']:,.10g} {unit}."
+        f"covering {area_in_words(each['areas'])}."
         + (" Touching objects were split." if each["split"] else "")
         for name, each in summary["totals"].items()
     ]
@@ -97,6 +98,14 @@ def total_lines(summary: Mapping[str, Any]) -> list[str]:
     ]
     advice = [*unlike_lines(summary), *(suggested if summary["label_next"] else ())]
     return ["Found:", *lines, *summary["notes"], *advice]
+
+
+def area_in_words(areas: Mapping[str, float]) -> str:
+    """Areas by their units, which are never added up."""
+    names = {"px": "pixels", GIVEN_UNIT: "square units"}
+    return " and ".join(
+        f"{area:,.10g} {names.get(unit, f'square {unit}')}" for unit, area in areas.items()
+    )
 
 
 def unlike_lines(summary: Mapping[str, Any]) -> list[str]:

@@ -4,7 +4,7 @@ import contextlib
 import errno
 import functools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePath, PurePosixPath
 from typing import Any
 
@@ -18,6 +18,7 @@ from mmfewshot_ext.labelling.output.journal import Journal
 from mmfewshot_ext.labelling.output.names import stem_of
 from mmfewshot_ext.labelling.output.saved_result import SavedResult
 from mmfewshot_ext.labelling.queries import Queries, Query
+from mmfewshot_ext.labelling.support import Support
 from mmfewshot_ext.structures.objects import MaskObject
 
 from .formats import COMMON_SUFFIXES, PICTURE, Exported, Exporter
@@ -30,7 +31,7 @@ class Exports:
     Args:
         journal: The folder's results, which are added in their order.
         exporters: The formats to write.
-        classes: Each class's name, by its label.
+        support: The run's examples.
         left_out: Receives the results that an export lacks, wholly or in part.
         stack: Completes the exports when it closes.
     """
@@ -39,12 +40,12 @@ class Exports:
         self,
         journal: Journal,
         exporters: Sequence[type[Exporter]],
-        classes: Mapping[int, str],
+        support: Support,
         left_out: LeftOut,
         stack: contextlib.ExitStack,
     ):
-        self._journal, self._left_out = journal, left_out
-        self._exporters = [exporter(journal.files, classes) for exporter in exporters]
+        self._journal, self._left_out, self._look = journal, left_out, support.look
+        self._exporters = [exporter(journal.files, support.classes) for exporter in exporters]
         for exporter in self._exporters:
             stack.enter_context(exporter.writing())
         whole_files = (result for result in journal.results() if exporters and not result.page)
@@ -90,9 +91,10 @@ class Exports:
     def _read(self, result: SavedResult, source: Any) -> np.ndarray | None:
         if result.name != self._open_name:  # one pass over a video gives all of its frames
             inputs = [] if source is None else [source]
-            self._open_name = result.name
-            self._pages = Queries(inputs, self._journal.queries.bands).read()
-        return next((page.image for page in self._pages if page.page == result.page), None)
+            self._open_name, run = result.name, self._journal.queries
+            self._pages = Queries(inputs, run.bands, slices=run.slices).read(self._look)
+        picture = next((page.picture for page in self._pages if page.page == result.page), None)
+        return picture.pixels if picture else None
 
 
 def _place(result: SavedResult) -> str:

@@ -29,7 +29,8 @@ class Card(NamedTuple):
         name: Its file, and its page if it has one.
         picture: The path of its overlay, from the report's folder.
         counts: The number of objects of each class that it has, by name.
-        pixels: Their area likewise.
+        areas: Their area likewise.
+        unit: That of its lengths.
         uncertainty: How unsure the model is of its mask, if it can say.
         iou: Its mIoU with its true mask, if it has one.
         is_example: It is one of the examples, so it has its label already.
@@ -39,7 +40,8 @@ class Card(NamedTuple):
     name: str
     picture: str
     counts: Mapping[str, int]
-    pixels: Mapping[str, int]
+    areas: Mapping[str, float]
+    unit: str = "px"
     uncertainty: float | None = None
     iou: float | None = None
     is_example: bool = False

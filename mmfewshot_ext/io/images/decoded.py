@@ -13,6 +13,15 @@ MAX_BYTES = 2 * 10**9
 """The most memory that one page of a TIFF file may take, with all its bands."""
 
 
+class PixelSize(NamedTuple):
+    """A pixel's ``width`` and ``height`` in a ``unit``, or else ``why_in_pixels``."""
+
+    width: float = 1
+    height: float = 1
+    unit: str = "px"
+    why_in_pixels: str | None = None
+
+
 class Stored(NamedTuple):
     """One decoded image, page or frame.
 
@@ -25,6 +34,9 @@ class Stored(NamedTuple):
         white_is_zero: The file asks for low values to be shown bright.
         no_data: The value that, as the file states, marks a pixel without a measurement.
         channels: Each band is a separate plane, as a microscope's channels are.
+        valid: H x W, false where the file's mask page says that there is no measurement.
+        pixel_size: As the file states it, if it does.
+        map_tags: The TIFF tags that place it on a map, as tifffile writes them.
     """
 
     pixels: np.ndarray
@@ -35,6 +47,9 @@ class Stored(NamedTuple):
     white_is_zero: bool = False
     no_data: float | None = None
     channels: bool = False
+    valid: np.ndarray | None = None
+    pixel_size: PixelSize | None = None
+    map_tags: tuple = ()
 
 
 class Pages(NamedTuple):
@@ -43,10 +58,16 @@ class Pages(NamedTuple):
     Attributes:
         number: How many there are. For a video, this is what its header says.
         read: Decodes one by its index. A video is read forwards, and gives ``None`` at its end.
+        is_map: The file is a GeoTIFF.
+        is_measured: It is one, or it may state a pixel's size in another way.
+        has_colour_planes: Its three or four planes are read as colours, but may be slices.
     """
 
     number: int
     read: Callable[[int], Stored | None]
+    is_map: bool = False
+    is_measured: bool = False
+    has_colour_planes: bool = False
 
 
 def check_size(name: str, height: int, width: int) -> None:
