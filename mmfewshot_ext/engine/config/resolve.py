@@ -44,7 +44,9 @@ def resolve(cfg: Config) -> Config:
         for stage in ("train", "val", "test"):
             if new.get(f"{stage}_dataloader"):
                 _resolve_stage(cfg, new, stage)
-    return Config(new, cfg_text=cfg.text, filename=cfg.filename)
+    # mmengine turns this config into text three times a run, for its logs. Having yapf lay that
+    # text out would take longer than all the rest of setting up a small run.
+    return Config(new, cfg_text=cfg.text, filename=cfg.filename, format_python_code=False)
 
 
 def _name(component: dict[str, Any]) -> str:
