@@ -1,6 +1,7 @@
 """Coloured shapes, drawn on demand: data for the demo and the tests that needs no download."""
 
 import colorsys
+import functools
 from collections.abc import Iterable
 
 import cv2
@@ -14,6 +15,7 @@ from .segmentation import SegReader, check_fold
 NUM_CLASSES = 20
 KINDS = ("polygon", "star", "flower", "ring")
 NAMES = [f"{KINDS[index // 5]}{3 + index % 5}" for index in range(NUM_CLASSES)]
+LARGEST_KEPT_SIZE = 100  # of scenes that stay in memory, where all together take up to 80 MB
 
 
 def _background(rng: np.random.Generator, size: int) -> np.ndarray:
@@ -41,6 +43,29 @@ def _draw(
     return mask > 0
 
 
+def _draw_scene(
+    image_id: str, size: int, base_ids: tuple[int, ...], novel_ids: tuple[int, ...]
+) -> tuple[np.ndarray, np.ndarray]:
+    """An image and its labels."""
+    images, number = image_id.split("-")
+    num_novel = 0 if images == "train" else 2
+    rng = np.random.default_rng([num_novel, int(number)])
+    class_ids = [
+        *rng.choice(base_ids, 3 - num_novel, replace=False),
+        *rng.choice(novel_ids, num_novel, replace=False),
+    ]
+    image, labels = _background(rng, size), np.zeros((size, size), np.uint8)
+    for class_id, corner in zip(class_ids, rng.permutation(4), strict=False):
+        centre = (np.array(divmod(corner, 2)) / 2 + rng.uniform(0.2, 0.3, 2)) * size
+        radius = rng.uniform(0.22, 0.3) * size
+        labels[_draw(rng, image, class_id - 1, centre, radius)] = class_id
+    return image, labels
+
+
+# A run reads each scene for its index, for its digest, and in many episodes.
+_kept_scene = functools.lru_cache(maxsize=2000)(_draw_scene)
+
+
 @DATASETS.register_module()
 class ShapeScenes(SegReader):
     """Three shapes an image. Training images hold base classes only. Each validation image
@@ -64,25 +89,14 @@ class ShapeScenes(SegReader):
         return [f"{images}-{number}" for number in range(self.num_images)]
 
     def image(self, image_id: str) -> np.ndarray:
-        return self._scene(image_id)[0]
+        return self._scene(image_id)[0].copy()
 
     def labels(self, image_id: str) -> np.ndarray:
-        return self._scene(image_id)[1]
+        return self._scene(image_id)[1].copy()
 
     def _scene(self, image_id: str) -> tuple[np.ndarray, np.ndarray]:
-        images, number = image_id.split("-")
-        num_novel = 0 if images == "train" else 2
-        rng = np.random.default_rng([num_novel, int(number)])
-        class_ids = [
-            *rng.choice(self.base_ids, 3 - num_novel, replace=False),
-            *rng.choice(self.novel_ids, num_novel, replace=False),
-        ]
-        image, labels = _background(rng, self.size), np.zeros((self.size, self.size), np.uint8)
-        for class_id, corner in zip(class_ids, rng.permutation(4), strict=False):
-            centre = (np.array(divmod(corner, 2)) / 2 + rng.uniform(0.2, 0.3, 2)) * self.size
-            radius = rng.uniform(0.22, 0.3) * self.size
-            labels[_draw(rng, image, class_id - 1, centre, radius)] = class_id
-        return image, labels
+        draw = _kept_scene if self.size <= LARGEST_KEPT_SIZE else _draw_scene
+        return draw(image_id, self.size, tuple(self.base_ids), tuple(self.novel_ids))
 
 
 @DATASETS.register_module()
