@@ -1,3 +1,4 @@
+import gc
 import os
 import socket
 from pathlib import Path
@@ -5,13 +6,24 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from filelock import FileLock
 from hypothesis import settings
 from support import command, train, write_released
+
+from mmfewshot_ext.engine.checkpoints.checkpoint import latest_checkpoint
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
 if os.environ.get("PYTEST_XDIST_WORKER"):
     torch.set_num_threads(1)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or else each full collection searches the libraries' half a million objects
+
+
+def pytest_unconfigure():
+    gc.unfreeze()  # or else Triton prints a list of its objects as leaks
 
 
 def pytest_runtest_setup(item):
@@ -52,18 +64,36 @@ def launched(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def stage_1(tmp_path_factory):
-    return train("pspnet_shapes", tmp_path_factory.mktemp("stage_1"), steps=150)
+def train_once(tmp_path_factory):
+    """Trains a config for all of xdist's workers: the first to ask does it, and the others wait."""
+    root = tmp_path_factory.getbasetemp()
+    if os.environ.get("PYTEST_XDIST_WORKER"):
+        root = root.parent
+
+    def checkpoint_of(config, **options):
+        folder, done = root / f"trained_{config}", root / f"trained_{config}.done"
+        with FileLock(root / f"trained_{config}.lock"):
+            if not done.exists():
+                train(config, folder, **options)
+                done.touch()
+        return latest_checkpoint(folder)
+
+    return checkpoint_of
 
 
 @pytest.fixture(scope="session")
-def dbam(tmp_path_factory, stage_1):
-    return train("dbam_shapes", tmp_path_factory.mktemp("dbam"), steps=300, base_checkpoint=stage_1)
+def stage_1(train_once):
+    return train_once("pspnet_shapes", steps=150)
 
 
 @pytest.fixture(scope="session")
-def csam(tmp_path_factory):
-    return train("csam_shapes", tmp_path_factory.mktemp("csam"), steps=30)
+def dbam(train_once, stage_1):
+    return train_once("dbam_shapes", steps=300, base_checkpoint=stage_1)
+
+
+@pytest.fixture(scope="session")
+def csam(train_once):
+    return train_once("csam_shapes", steps=30)
 
 
 @pytest.fixture(scope="session")

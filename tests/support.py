@@ -1,10 +1,13 @@
 """Helpers that tests of several folders use."""
 
+import atexit
 import functools
 import json
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import zlib
 from pathlib import Path
 
@@ -65,10 +68,29 @@ def last_error(capsys):
     return capsys.readouterr().err.strip().splitlines()[-1]
 
 
-def script(name, *arguments, env=None, **options):
-    """Start one of the tools as its own process."""
-    launcher = ["bash"] if name.endswith(".sh") else [sys.executable]
-    env = dict(os.environ, PYTHON=sys.executable, OMP_NUM_THREADS="1", **(env or {}))
+@functools.cache
+def warm_python():
+    """A `python` command that need not import the libraries again: see `warm_python.py`."""
+    if sys.platform != "linux":  # elsewhere, the system's libraries may not survive a fork
+        return sys.executable
+    folder = tempfile.mkdtemp()  # pytest's folders have paths too long for a socket
+    server = subprocess.Popen(
+        [sys.executable, "-u", ROOT / "tests/warm_python.py", "serve", folder],
+        env=dict(os.environ, OMP_NUM_THREADS="1"),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+    )
+    atexit.register(shutil.rmtree, folder)
+    atexit.register(server.communicate)
+    assert server.stdout.readline() == b"ready\n"
+    return f"{folder}/python"
+
+
+def script(name, *arguments, env=None, cold=False, **options):
+    """Start one of the tools as its own process. A `cold` one does its own imports."""
+    python = sys.executable if cold else warm_python()
+    launcher = ["bash"] if name.endswith(".sh") else [python]
+    env = dict(os.environ, PYTHON=python, OMP_NUM_THREADS="1", **(env or {}))
     line = [*launcher, ROOT / "tools" / name, *map(str, arguments), *cfg_options(options)]
     return subprocess.Popen(
         line, env=env, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT

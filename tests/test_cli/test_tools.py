@@ -130,7 +130,7 @@ def test_slurm_scripts_pass_their_arguments(tmp_path):
         "SRUN_ARGS": "--time=5 --mem=1G",
     }
     words = finish(
-        script("slurm_test.sh", "gpu", "my job", "a b.py", "c.pth", env=env)
+        script("slurm_test.sh", "gpu", "my job", "a b.py", "c.pth", env=env, cold=True)
     ).splitlines()
     assert {
         "--partition=gpu",
@@ -146,7 +146,8 @@ def test_slurm_scripts_pass_their_arguments(tmp_path):
 def test_upstream_s_train_script_and_the_saved_config(package, name, tmp_path):
     stock = Path(__import__(package).__file__).parent / ".mim/tools/train.py"
     config = ROOT / f"configs/quickstart/{name}_shapes.py"
-    finish(script(str(stock), config, "--work-dir", tmp_path / "a", **{"train_cfg.max_iters": 3}))
+    steps = {"train_cfg.max_iters": 3}
+    finish(script(str(stock), config, "--work-dir", tmp_path / "a", cold=True, **steps))
     finish(script("train.py", tmp_path / "a" / config.name, "--work-dir", tmp_path / "b"))
     assert_same_weights(tmp_path / "a", tmp_path / "b")
 

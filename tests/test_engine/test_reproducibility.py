@@ -10,7 +10,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import ROOT, assert_same_weights, finish, score, script, train
+from support import ROOT, assert_same_weights, finish, score, script, train, warm_python
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from mmfewshot_ext.datasets import EpisodeDataset
@@ -153,7 +153,8 @@ def test_two_processes_train_as_one_does(batch_size, tmp_path, port):
         f"train_dataloader = dict(batch_size={batch_size})\n"
         "train_cfg = dict(max_iters=4)\n"
     )
-    finish(script("dist_train.sh", config, 2, "--work-dir", tmp_path / "two", env={"PORT": port}))
+    line = "dist_train.sh", config, 2, "--work-dir", tmp_path / "two"
+    finish(script(*line, env={"PORT": port}, cold=batch_size == 3))
     assert_same_weights(tmp_path / "two", train(config, tmp_path / "one"), rtol=1e-4, atol=1e-6)
 
 
@@ -180,9 +181,9 @@ def wait_for_checkpoint(process, folder):
 
 def test_the_job_ends_when_one_process_dies(tmp_path, port):
     endless = {"train_cfg.max_iters": 10**5, "default_hooks.checkpoint.interval": 5}
-    job = script(
-        "dist_train.sh", "csam_shapes", 2, "--work-dir", tmp_path, env={"PORT": port}, **endless
-    )
+    env = {"PORT": port, "PYTHON_EXEC": warm_python()}  # torchrun is cold, and its workers warm
+    line = "dist_train.sh", "csam_shapes", 2, "--work-dir", tmp_path
+    job = script(*line, env=env, cold=True, **endless)
     try:
         wait_for_checkpoint(job, tmp_path)
         psutil.Process(job.pid).children()[-1].kill()
@@ -200,11 +201,8 @@ def test_a_killed_run_resumes_from_a_moved_folder(tmp_path):
     job.send_signal(signal.SIGKILL)
     job.communicate()
     shutil.move(tmp_path / "a", tmp_path / "b")
-    for folder in ("b", "c"):
-        finish(
-            script("train.py", "csam_shapes", "--work-dir", tmp_path / folder, "--resume", **steps)
-        )
-    assert_same_weights(tmp_path / "b", tmp_path / "c")
+    finish(script("train.py", "csam_shapes", "--work-dir", tmp_path / "b", "--resume", **steps))
+    assert_same_weights(tmp_path / "b", train("csam_shapes", tmp_path / "c", "--resume", steps=40))
 
 
 @pytest.mark.parametrize("name", ["pspnet", "dbam", "csam"])

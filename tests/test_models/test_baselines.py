@@ -21,8 +21,8 @@ from mmfewshot_ext.models.segmentors.hsnet import vote
 
 
 @pytest.fixture(scope="module", params=["pfenet_shapes", "hsnet_shapes"])
-def trained(request, tmp_path_factory):
-    return request.param, train(request.param, tmp_path_factory.mktemp("trained"), steps=300)
+def trained(request, train_once):
+    return request.param, train_once(request.param, steps=300)
 
 
 def test_learns_shapes_from_its_support(trained, tmp_path):
