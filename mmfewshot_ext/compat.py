@@ -1,5 +1,6 @@
 """Supported upstream versions, and every patch that they need."""
 
+import functools
 import importlib
 import importlib.machinery
 import importlib.util
@@ -112,9 +113,16 @@ def find_our_configs() -> None:
     prefix = "mmfewshot_ext::"
     find_others = mmengine_config.Config._get_cfg_path
 
+    @functools.cache
+    def find_in_package(cfg_path: str) -> tuple[str, str | None]:
+        """For each such base, mmengine reads the metafiles of all the package's models."""
+        return find_others(cfg_path, "")
+
     def find(cfg_path: str, filename: str) -> tuple[str, str | None]:
         if cfg_path.startswith(prefix):
             return str(Path(__file__).parent / ".mim/configs" / cfg_path.removeprefix(prefix)), None
+        if "::" in cfg_path:
+            return find_in_package(cfg_path)
         return find_others(cfg_path, filename)
 
     mmengine_config.Config._get_cfg_path = staticmethod(find)

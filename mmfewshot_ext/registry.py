@@ -1,6 +1,7 @@
 """Children of mmengine's root registries. mmengine looks for them in this module."""
 
 import contextlib
+import functools
 import inspect
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -89,6 +90,9 @@ def component_class(config: Mapping[str, Any], registry: Registry, scope: str = 
     return registry.get(kind if "." in kind or scope == SCOPE else f"{scope}.{kind}")
 
 
+_signature = functools.lru_cache(maxsize=1024)(inspect.signature)
+
+
 def constructor_parameters(cls: Any) -> dict[str, inspect.Parameter]:
     """A class's named parameters, with those that it passes on.
 
@@ -97,7 +101,7 @@ def constructor_parameters(cls: Any) -> dict[str, inspect.Parameter]:
     part = getattr(cls, "passes_options_to", None)
     found = constructor_parameters(part) if part else {}
     for base in getattr(cls, "__mro__", ())[:-1]:
-        _, *parameters = inspect.signature(base.__init__).parameters.values()
+        _, *parameters = _signature(base.__init__).parameters.values()
         passed_on = [p for p in parameters if p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         found = {p.name: p for p in parameters if p not in passed_on} | found
         if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in passed_on):

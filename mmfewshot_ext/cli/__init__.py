@@ -41,7 +41,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = make_parser().parse_args(argv)
     try:
         _import_engine()
-        return (args.around(args.run, args) if "around" in args else args.run(args)) or 0
+        from mmfewshot_ext.engine.config.catalog import reading_each_config_once
+
+        with reading_each_config_once():
+            return (args.around(args.run, args) if "around" in args else args.run(args)) or 0
     except KeyboardInterrupt:
         print("Stopped by Ctrl-C", file=sys.stderr)
         return 130

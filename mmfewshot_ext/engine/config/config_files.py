@@ -1,6 +1,7 @@
 """What a merged config no longer shows: which file set a key, and in what order."""
 
 import ast
+import functools
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -23,12 +24,18 @@ def source_files(cfg: Config) -> dict[Path, list[ast.stmt]]:
 
 def _statements(path: Path) -> list[ast.stmt]:
     if path.suffix == ".py":
-        return ast.parse(path.read_bytes()).body
+        return _python_statements(path.read_bytes())
     # The same in Python, as far as the names and the order of the keys go.
     text, references = path.read_text("utf-8"), r"\{\{\s*(_base_\.\w+)?[^{}]*\}\}"
     values = yaml.safe_load(re.sub(references, "0", text.expandtabs(1)))
     lines = [f"{k} = {json.dumps(v, default=str)}" for k, v in values.items() if k.isidentifier()]
     return ast.parse("\n".join([*lines, *re.findall(references, text)])).body
+
+
+@functools.lru_cache(maxsize=256)
+def _python_statements(source: bytes) -> list[ast.stmt]:
+    """Several checks go through the same files, and none changes what it is given."""
+    return ast.parse(source).body
 
 
 def inherits_by_name(path: Path) -> bool:
