@@ -66,6 +66,16 @@ def _draw_scene(
 _kept_scene = functools.lru_cache(maxsize=2000)(_draw_scene)
 
 
+@functools.lru_cache(maxsize=1000)
+def _icon(image_id: str, size: int) -> np.ndarray:
+    name, number = image_id.split("-")
+    rng = np.random.default_rng([NAMES.index(name), int(number), 1])
+    image = _background(rng, size)
+    centre, radius = rng.uniform(0.4, 0.6, 2) * size, rng.uniform(0.3, 0.45) * size
+    _draw(rng, image, NAMES.index(name), centre, radius)
+    return image
+
+
 @DATASETS.register_module()
 class ShapeScenes(SegReader):
     """Three shapes an image. Training images hold base classes only. Each validation image
@@ -113,9 +123,4 @@ class ShapeIcons(ClsReader):
         return {name: "train" if index % 4 else "test" for index, name in enumerate(NAMES)}
 
     def image(self, image_id: str) -> np.ndarray:
-        name, number = image_id.split("-")
-        rng = np.random.default_rng([NAMES.index(name), int(number), 1])
-        image = _background(rng, self.size)
-        centre, radius = rng.uniform(0.4, 0.6, 2) * self.size, rng.uniform(0.3, 0.45) * self.size
-        _draw(rng, image, NAMES.index(name), centre, radius)
-        return image
+        return _icon(image_id, self.size).copy()
