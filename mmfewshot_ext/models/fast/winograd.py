@@ -6,6 +6,8 @@ cuDNN does the same by itself on a GPU, but oneDNN does not. The result differs 
 one by about 1e-5 of its largest value.
 """
 
+from functools import cached_property
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -42,15 +44,17 @@ def gains_from_winograd(conv: nn.Conv2d) -> bool:
 class WinogradConv2d(nn.Conv2d):
     """Takes over a frozen convolution for which :func:`gains_from_winograd` holds."""
 
-    kernels: Tensor
-
     def __init__(self, conv: nn.Conv2d):
         sizes = dict(padding=conv.dilation[0], dilation=conv.dilation[0], device="meta")
         super().__init__(conv.in_channels, conv.out_channels, 3, **sizes)  # type: ignore[arg-type]
         self.weight, self.bias = conv.weight, conv.bias
-        taps = conv.weight.flatten(2).permute(2, 0, 1)  # 9 x out x in
-        with torch.autocast("cpu", enabled=False):
-            self.register_buffer("kernels", torch.tensordot(FROM_KERNEL, taps, dims=1))
+
+    @cached_property
+    def kernels(self) -> Tensor:
+        """25 x out x in. They are nearly three times the weight, and small maps never need them."""
+        with torch.inference_mode(False), torch.no_grad():
+            taps = self.weight.flatten(2).permute(2, 0, 1)  # 9 x out x in
+            return torch.tensordot(FROM_KERNEL, taps, dims=1)
 
     def forward(self, input: Tensor) -> Tensor:
         count, channels, height, width = input.shape
