@@ -17,13 +17,29 @@ from mmfewshot_ext.datasets.pipeline import Pipeline
 from mmfewshot_ext.engine.checkpoints.stage_1 import stage_1_config
 from mmfewshot_ext.engine.config.catalog import load_config, shipped_configs
 from mmfewshot_ext.engine.config.checked_config import checked_config
-from mmfewshot_ext.engine.config.settings import build_reader
+from mmfewshot_ext.engine.config.settings import build_reader, model_config
 from mmfewshot_ext.engine.inference import ReadyModel
 from mmfewshot_ext.models.segmentors import FewShotSegmentor
 
 CONFIGS = shipped_configs()
 WITHOUT_DATA = [name for name in CONFIGS if "reader" not in load_config(name)]
 PRETRAINING = [name for name in CONFIGS if name.endswith("-pretrain")]  # see test_pretraining.py
+
+
+@pytest.fixture(scope="module")
+def passed_steps():
+    """Many configs differ only in their data, and on made-up images would take the same steps."""
+    return set()
+
+
+def what_steps_depend_on(cfg):
+    dataset = cfg.test_dataloader.dataset
+    parts = [model_config(cfg), cfg.default_scope, dataset.type, dataset.pipeline]
+    if cfg.get("train_cfg"):
+        parts.append(cfg.optim_wrapper)
+    if "decode_head" in cfg.model:  # whose width is checked against the reader
+        parts.append(cfg.filename)
+    return repr(parts)
 
 
 def small_batch(cfg, model):
@@ -78,15 +94,23 @@ def test_a_config_with_no_dataset_serves_inference(name):
 
 
 @pytest.mark.parametrize("name", sorted(CONFIGS.keys() - {*WITHOUT_DATA, *PRETRAINING}))
-def test_builds_trains_and_predicts(name):
+def test_builds_trains_and_predicts(name, passed_steps):
     cfg = load_config(name)
     checked_config(cfg)
-    model = model_of(name)
     with DefaultScope.overwrite_default_scope(cfg.default_scope):
         build_reader(cfg, testing=True)
-        batch = small_batch(cfg, model)
         if cfg.get("train_cfg"):
             Pipeline(cfg.train_dataloader.dataset.pipeline, "mmseg")
+    steps = what_steps_depend_on(cfg)
+    if steps not in passed_steps:
+        assert_trains_and_predicts(cfg, model_of(name))
+        passed_steps.add(steps)
+
+
+def assert_trains_and_predicts(cfg, model):
+    with DefaultScope.overwrite_default_scope(cfg.default_scope):
+        batch = small_batch(cfg, model)
+        if cfg.get("train_cfg"):
             optimizer = build_optim_wrapper(model, cfg.optim_wrapper)
             optimizer.zero_grad = lambda: None  # so that the gradients can be read
             before = {key: value.clone() for key, value in model.state_dict().items()}

@@ -15,7 +15,10 @@ from support import ROOT
 from mmfewshot_ext import cli
 from mmfewshot_ext.datasets.readers import ShapeScenes
 
-TINY_VIT = ["model.backbone.pretrained=False", "model.backbone.depth=1"]
+TINY_VIT = [
+    f"model.backbone.{option}"
+    for option in ("pretrained=False", "depth=1", "embed_dim=64", "num_heads=1")
+]
 OUTPUTS = {
     "README.md": ["results/report.html", "results.csv"],
     "docs/your-images.md": ["results/vis/a.jpg", "results.csv", "cats.safetensors"],
@@ -83,6 +86,7 @@ def small(words):
         return ["--cfg-options", options[0]]
     if "own_segmentation" in words[1]:
         options += ["min_pixels=50", "model.backbone.pretrained=False"]
+        options += ["train_dataloader.batch_size=2"]
     base = ["--base-options", options[0]] if words[0] == "cross-validate" else []
     return [*base, "--cfg-options", *options]
 

@@ -7,9 +7,10 @@ environment, folder and standard streams, and is killed if the command is.
     python warm_python.py serve FOLDER
     FOLDER/python [-u] (SCRIPT | -m MODULE | -c PROGRAM) [ARGS...]
 
-It is no way to test the start-up itself, or a variable that a library reads when it is imported.
+It is no way to test Python's start-up or shutdown, or a variable that a library reads on import.
 """
 
+import atexit
 import gc
 import json
 import os
@@ -20,6 +21,7 @@ import signal
 import socket
 import sys
 import threading
+import traceback
 from pathlib import Path
 
 STREAMS = [0, 1, 2]
@@ -65,7 +67,7 @@ def serve(folder):
             listener.close()
             return connection
         connection.close()
-    sys.exit()
+    os._exit(0)
 
 
 def take_over(connection):
@@ -120,10 +122,26 @@ def run_as_python(arguments):
         runpy.run_path(arguments[0], run_name="__main__")
 
 
+def exit_status(arguments):
+    try:
+        run_as_python(arguments)
+    except SystemExit as stop:
+        if stop.code is None or isinstance(stop.code, int):
+            return stop.code or 0
+        print(stop.code, file=sys.stderr)
+        return 1
+    except Exception:
+        traceback.print_exc()
+        return 1
+    return 0
+
+
 if __name__ == "__main__":
     role, folder = sys.argv[1], Path(sys.argv[2])
     if role == "ask":
         sys.exit(ask_server(folder, sys.argv[3:]))
     arguments = take_over(serve(folder))
     sys.executable = str(folder / "python")  # for torchrun's workers and `cross-validate`'s jobs
-    run_as_python(arguments)
+    status = exit_status(arguments)
+    atexit._run_exitfuncs()
+    os._exit(status)  # Python would take another second to free the libraries' objects

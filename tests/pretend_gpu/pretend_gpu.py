@@ -14,7 +14,6 @@ import torch
 import torch._dynamo  # before the patches below, which its tables would trip over
 from torch.utils._mode_utils import no_dispatch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map
 
 aten = torch.ops.aten
 CUDA, CPU = torch.device("cuda", 0), torch.device("cpu")
@@ -82,6 +81,27 @@ class EveryOperation(TorchDispatchMode):
         return run(function, args, kwargs or {})
 
 
+def tensors_in(values):
+    found = []
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            found.append(value)
+        elif isinstance(value, list | tuple):
+            found += tensors_in(value)
+    return found
+
+
+def map_tensors(change, value):
+    """Like torch's `tree_map`, which takes longer than most of the operations themselves."""
+    if isinstance(value, torch.Tensor):
+        return change(value)
+    if isinstance(value, list | tuple):
+        return type(value)([map_tensors(change, item) for item in value])
+    if isinstance(value, dict):
+        return {key: map_tensors(change, item) for key, item in value.items()}
+    return value
+
+
 def record_wait():
     for frame, line in traceback.walk_stack(None):
         file = frame.f_code.co_filename
@@ -94,7 +114,7 @@ def run(function, args, kwargs):
     operation = function.overloadpacket
     if operation is torch.ops.prim.device:  # autograd must not look for CUDA streams
         return CPU if in_backward else CUDA
-    tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
+    tensors = tensors_in([*args, *kwargs.values()])
     from_device = any(isinstance(tensor, OnDevice) for tensor in tensors)
     to_device = (
         torch.device(kwargs["device"]).type == "cuda" if kwargs.get("device") else from_device
@@ -119,11 +139,11 @@ def run(function, args, kwargs):
 
     result = on_host(function, args, kwargs, tensors)
     known = {id(tensor.host): tensor for tensor in tensors if isinstance(tensor, OnDevice)}
-    return tree_map(lambda value: wrap(value, known), result) if to_device else result
+    return map_tensors(lambda tensor: wrap(tensor, known), result) if to_device else result
 
 
 def on_host(function, args, kwargs, tensors):
-    args, kwargs = tree_map(lambda x: x.host if isinstance(x, OnDevice) else x, (args, kwargs))
+    args, kwargs = map_tensors(lambda x: x.host if isinstance(x, OnDevice) else x, (args, kwargs))
     operation = function.overloadpacket
     if kwargs.get("device"):
         kwargs["device"] = CPU
@@ -138,13 +158,11 @@ def on_host(function, args, kwargs, tensors):
 
 
 def cast(values, dtype):
-    return tree_map(lambda x: x.to(dtype) if isinstance(x, torch.Tensor) else x, values)
+    return map_tensors(lambda tensor: tensor.to(dtype), values)
 
 
 def wrap(value, known):
     """An operation that works in place must return the tensor that it was given."""
-    if not isinstance(value, torch.Tensor):
-        return value
     if id(value) not in known:
         return OnDevice(value)
     same = known[id(value)]

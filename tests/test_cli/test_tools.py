@@ -34,7 +34,7 @@ from mmfewshot_ext.engine.config.catalog import load_config
 )
 def test_show_dir(name, tiles, request, tmp_path):
     config = "pspnet_shapes" if name == "stage_1" else f"{name}_shapes"
-    options = {} if name == "stage_1" else dict(num_shots=2, num_episodes=5)
+    options = {"reader.num_images": 5} if name == "stage_1" else dict(num_shots=2, num_episodes=5)
     options["default_hooks.visualization.details"] = True
     options["default_hooks.visualization.test_count"] = 3
     score(

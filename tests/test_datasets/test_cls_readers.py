@@ -77,22 +77,26 @@ def test_the_shipped_omniglot_weights(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("shots", "transductive", "expected"),
-    [(1, True, 50.77), (5, False, 62.01)],  # each file of weights once, and each kind of statistics
+    ("shots", "transductive", "expected", "on_these_episodes"),
+    # Each file of weights once, and each kind of statistics.
+    [(1, True, 50.77, 50.27), (5, False, 62.01, 61.28)],
 )
 def test_relation_network_s_released_weights(
-    shots, transductive, expected, mini_imagenet, tmp_path
+    shots, transductive, expected, on_these_episodes, mini_imagenet, tmp_path
 ):
+    """100 episodes leave room for chance, so our own score on them is checked closely too."""
     parts = "feature_encoder", "relation_network"
     files = [
         reference("relation_net", f"miniimagenet_{part}_5way_{shots}shot.pkl") for part in parts
     ]
     assert command("convert", "relation-net", *files, tmp_path / "weights.pth") == 0
     options = dict(num_shots=shots, num_queries=3 if shots == 1 else 5, transductive=transductive)
+    options["num_episodes"] = 100
     config = "relation-net_conv4-released_mini-imagenet"
     results = score(config, tmp_path / "weights.pth", tmp_path, data_root=mini_imagenet, **options)
     print(f"{options}: {results['accuracy']:.2f} +/- {results['accuracy_ci95']:.2f}")
     assert results["accuracy"] == pytest.approx(expected, abs=2)
+    assert results["accuracy"] == pytest.approx(on_these_episodes, abs=0.2)
 
 
 def test_omniglot_is_the_same_downloaded_or_unpacked(tmp_path):

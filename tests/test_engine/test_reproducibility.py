@@ -94,15 +94,15 @@ def test_validation_sees_the_weights_of_its_moment(dbam, tmp_path):
         "dict(type='TensorboardVisBackend')])\n"
     )
     options = dict(load_from=dbam, num_episodes=12)
-    best = {"default_hooks.checkpoint.save_best": "mIoU", "train_cfg.val_interval": 10}
-    best["default_hooks.logger.interval"] = 10
-    checkpoint = train(validated, tmp_path / "a", steps=30, **best, **options)
+    best = {"default_hooks.checkpoint.save_best": "mIoU", "train_cfg.val_interval": 3}
+    best["default_hooks.logger.interval"] = 3
+    checkpoint = train(validated, tmp_path / "a", steps=9, **best, **options)
     assert read_checkpoint(*(tmp_path / "a").glob("best_mIoU_*.pth")).provenance.fold == 0
-    assert_same_weights(checkpoint, train("dbam_shapes", tmp_path / "b", steps=30, **options))
+    assert_same_weights(checkpoint, train("dbam_shapes", tmp_path / "b", steps=9, **options))
 
     (folder,) = (tmp_path / "a").glob("*/vis_data")
     events = EventAccumulator(str(folder)).Reload()
-    assert [event.step for event in events.Scalars("mIoU")] == [10, 20, 30]
+    assert [event.step for event in events.Scalars("mIoU")] == [3, 6, 9]
     final = score(validated, checkpoint, tmp_path, **options)["mIoU"]
     assert events.Scalars("mIoU")[-1].value == pytest.approx(final)
     assert len({event.value for event in events.Scalars("mIoU")}) == 3
@@ -113,10 +113,10 @@ def test_validation_sees_the_weights_of_its_moment(dbam, tmp_path):
 @pytest.mark.parametrize("name", ["pspnet", "dbam", "csam"])
 def test_resuming_gives_the_unbroken_run(name, options, tmp_path, monkeypatch):
     config = f"{name}_shapes"
-    common = dict(options(name), steps=40, default_hooks__checkpoint__interval=20)
+    common = dict(options(name), steps=12, default_hooks__checkpoint__interval=6)
     unbroken = train(config, tmp_path / "a", "--resume", **common)  # nothing there: starts afresh
     torch.load(unbroken, weights_only=True)
-    halfway = tmp_path / "a" / "iter_20.pth"
+    halfway = tmp_path / "a" / "iter_6.pth"
     resumed = train(
         config, tmp_path / "b", "--resume", halfway, train_dataloader__num_workers=2, **common
     )

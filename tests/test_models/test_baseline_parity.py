@@ -40,7 +40,9 @@ def seeded_state(method):
     state = {}
     for name, (shape, centre, spread) in recipe.items():
         noise = np.random.RandomState(zlib.crc32(f"0:{name}".encode())).uniform(-1, 1, shape)
-        value = torch.tensor(np.resize(centre, shape) + spread * noise)
+        if isinstance(centre, list):
+            centre = np.resize(centre, shape)
+        value = torch.tensor(centre + spread * noise)
         state[f"module.{name}"] = value.long() if "num_batches" in name else value.float()
     return state
 

@@ -103,7 +103,8 @@ def test_both_tasks_run_in_one_process(order, tmp_path):
     steps = ["--cfg-options", "train_cfg.max_iters=2"]
     calls = [f"assert not main({['train', f'{name}_shapes', *steps]})" for name in order]
     calls.append(f"assert not main({['train', 'dbam_shapes', *steps]})")
-    calls.append("assert not main(['test', 'csam_shapes', 'work_dirs/csam_shapes'])")
+    test = ["test", "csam_shapes", "work_dirs/csam_shapes", "--cfg-options", "num_episodes=3"]
+    calls.append(f"assert not main({test})")
     program = "\n".join(["from mmfewshot_ext.cli import main", *calls])
     done = subprocess.run(
         [sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True
