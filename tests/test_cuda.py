@@ -96,7 +96,7 @@ def test_a_step_waits_for_the_device_only_to_log(config, amp, tmp_path, monkeypa
     for between_logs in (waits[1], waits[2], waits[4]):
         assert [place.partition(":")[0] for place in between_logs] == ["amp/grad_scaler.py"] * amp
         assert sum(between_logs.values()) == amp
-    assert any(place.startswith("engine/loss_hook.py") for place in waits[3])
+    assert any(place.startswith("hooks/loss_hook.py") for place in waits[3])
     assert list(logged(tmp_path, "loss")) == [4]
 
 
