@@ -22,7 +22,7 @@ from mmfewshot_ext.models.segmentors.hsnet import vote
 
 @pytest.fixture(scope="module", params=["pfenet_shapes", "hsnet_shapes"])
 def trained(request, train_once):
-    return request.param, train_once(request.param, steps=300)
+    return request.param, train_once(request.param, steps=200)
 
 
 def test_learns_shapes_from_its_support(trained, tmp_path):
