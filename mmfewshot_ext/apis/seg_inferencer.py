@@ -63,7 +63,8 @@ class FewShotSegInferencer(FewShotInferencer):
                 dict of such lists by class.
             classes: Names for the masks' values 1, 2, ..., or a dict of names by value or colour.
             instances: Each value of a mask is one object, and all are of one class.
-            negatives: Images that an export lists with no annotation are negative examples.
+            negatives: Images that an export lists with no annotation, and unpainted slices of a
+                stack, are negative examples.
             stored_pixels: The masks were drawn before the images' EXIF rotation.
             bands: The three bands to read as red, green and blue, or one to read as grey, from 1.
             size: For the default model, the side at which images are read, or "auto".

@@ -51,8 +51,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--negatives",
         action="store_true",
-        help="images that an export lists with no annotation show none of the classes "
-        "(default: they were not labelled, and are left out)",
+        help="images that an export lists with no annotation, and unpainted slices of a stack, "
+        "show none of the classes (default: they were not labelled, and are left out)",
     )
     parser.add_argument(
         "--stored-pixels",

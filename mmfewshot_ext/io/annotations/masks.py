@@ -65,6 +65,13 @@ def stored_numbers(mask: Stored, name: str) -> np.ndarray:
     return _pack(_opaque(_whole_numbers(mask.pixels, name), mask.alpha))
 
 
+def is_blank(mask: Stored, name: str) -> bool:
+    """Whether nothing is painted on a mask: it is all 0, black or transparent."""
+    if mask.palette is not None and not _shades(mask, name).any():
+        return True
+    return not stored_numbers(mask, name).any()
+
+
 def runs(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The number and the length of each run of equal pixels. A mask has far fewer than pixels."""
     flat = numbers.ravel()

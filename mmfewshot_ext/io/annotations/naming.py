@@ -74,7 +74,8 @@ class Convention:
         values: For mask images, the label of each value that is a class.
         by_value: The user said which value has which name.
         instances: Each value of a mask image is one object.
-        negatives: An image that an export lists with no annotation shows none of the classes.
+        negatives: An image that an export lists with no annotation shows none of the classes,
+            and nor does an unpainted slice of a stack.
         stored_pixels: The masks were drawn before the images' EXIF rotation.
     """
 

@@ -16,7 +16,7 @@ from mmfewshot_ext.io.formats import (
     other_format,
     suffix,
 )
-from mmfewshot_ext.io.images.decoding import ImageLike, Page, count_pages
+from mmfewshot_ext.io.images.decoding import ImageLike, Page, count_pages, open_pages
 from mmfewshot_ext.io.inputs import Found, LeftOut, as_list, comparable, identity, list_images
 
 from .candidates import (
@@ -28,10 +28,12 @@ from .candidates import (
     opened,
     without_mask_word,
 )
+from .masks import is_blank
 from .shapes import Shapes
 
 NO_ANNOTATION = "no annotation"
 NOTHING_MARKED = "listed with no annotation; --negatives uses such images as negative examples"
+UNPAINTED = "unpainted slices; --negatives uses such slices as negative examples"
 NO_IMAGE = "belongs to none of the images"
 
 
@@ -65,12 +67,13 @@ def pair_masks(
     """Give each image its mask. A stack and its stack of masks give a pair for each page.
 
     With mask images, every image needs one. With annotation files, an image that has none is left
-    out, because a partly labelled folder is the normal state of one.
+    out, because a partly labelled folder is the normal state of one. So is a page of a stack on
+    which nothing is painted.
 
     Args:
         images: From :func:`find_images`.
         masks: Mask images, annotation files, folders of either, or a YOLO ``data.yaml``.
-        negatives: Keep the images that an export lists with no annotation.
+        negatives: Keep the images that an export lists with no annotation, and unpainted pages.
         in_order: Pair as many masks as images by their places, if their names are unrelated.
         partial: Also leave out the images that have no mask image, unless that is all of them,
             and those whose own mask cannot be used.
@@ -106,12 +109,15 @@ def pair_masks(
             result.images.add(NOTHING_MARKED, image.name)
         else:
             with _costing_one_image(image, result, partial):
-                result.pairs.extend(_by_page(image, mask))
+                result.pairs.extend(_by_page(image, mask, negatives, result.images))
     if not result.pairs:
         if result.errors:
             raise next(iter(result.errors.values()))
         names = some_of((image.name for image in images), 3)
-        raise FewShotError(f"Nothing is marked on {names} in {some_of(given, 3)}")
+        problem = f"Nothing is marked on {names} in {some_of(given, 3)}"
+        if partial and result.images.keys() & {NOTHING_MARKED, UNPAINTED}:
+            problem += ": add --negatives if none of the classes is there"
+        raise FewShotError(problem)
     return result
 
 
@@ -326,7 +332,7 @@ def _no_mask(image: Found, candidates: list[Candidate], given: list[Path]) -> Fe
     return FewShotError(f"{image.name} has no mask: {cause}")
 
 
-def _by_page(image: Found, mask: Mask) -> list[Pair]:
+def _by_page(image: Found, mask: Mask, negatives: bool, left_out: LeftOut) -> list[Pair]:
     source = image.source
     if not isinstance(source, Path):
         return [Pair(source, image.name, mask)]
@@ -340,5 +346,25 @@ def _by_page(image: Found, mask: Mask) -> list[Pair]:
         )
     if pages == 1 or not isinstance(mask, Path):
         return [Pair(source, image.name, mask)]
-    numbers = range(1, pages + 1)
-    return [Pair(Page(source, n), str(Page(source, n)), Page(mask, n)) for n in numbers]
+    unpainted = set() if negatives else _unpainted_pages(mask)
+    pairs = []
+    for number in range(1, pages + 1):
+        page = Page(source, number)
+        if number in unpainted:
+            left_out.add(UNPAINTED, page)
+        else:
+            pairs.append(Pair(page, str(page), Page(mask, number)))
+    return pairs
+
+
+def _unpainted_pages(mask: Path) -> set[int]:
+    """The numbers of the blank pages in a stack of masks."""
+    numbers = set()
+    with open_pages(mask, str(mask)) as pages:
+        for index in range(pages.number):
+            # A page that cannot be read is kept, so that it gets its own error when it is used.
+            with contextlib.suppress(FewShotError):
+                stored = pages.read(index)
+                if stored is not None and is_blank(stored, str(mask)):
+                    numbers.add(index + 1)
+    return numbers
