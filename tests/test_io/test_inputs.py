@@ -69,6 +69,17 @@ def test_a_mask_may_say_that_it_is_one(touch, form):
         paired(images, "m")
 
 
+@pytest.mark.parametrize(
+    "source",
+    ["Simple Segmentation", "Simple Segmentation Stage 2", "Labels Stage 1", "Object Identities"],
+)
+def test_ilastik_saves_masks_beside_their_images(touch, source):
+    stems = "a", "a_simple", "seg_1_gt"
+    touch(*(f"i/{stem}.png" for stem in stems))
+    masks = touch(*(f"i/{stem}_{source}.png" for stem in stems))
+    assert paired("i", "i") == masks
+
+
 def test_masks_may_lie_beside_or_under_their_images(touch):
     image, mask = touch("a/x.jpg", "a/x.png")
     assert paired([image], "a") == paired("a", [mask]) == [mask]
@@ -128,6 +139,8 @@ def test_lists_do_not_pair_in_an_order_that_their_numbers_deny(touch):
         (["a.jpg", "x/A.jpg"], ["m/a.png"], "have one stem"),
         (["day2/a.jpg"], ["m/day1/a.png"], "in another folder"),
         (["a.jpg"], ["m/a.npy"], "is in NumPy format, which is not read"),
+        (["a.jpg"], ["m/a_Simple Segmentation.h5"], "is in HDF5 format, which is not read"),
+        (["a.jpg"], ["m/a_Uncertainty.png"], r"a\.jpg has no mask"),
         (["a.jpg"], ["m/RoiSet.zip"], "is in ZIP format, which is not read"),
         (["a.jpg"], ["m/a.xyz"], "is in a format that is not read"),
     ],

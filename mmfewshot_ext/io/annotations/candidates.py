@@ -31,6 +31,17 @@ Mask = ImageLike | Page | Shapes
 
 _WORDS = "masks?|seg|segmentation|labels?|annotations?|ann|gt|truth"
 _MASK_WORD = re.compile(rf"^({_WORDS})[-_. ]|([-_. ]({_WORDS}))+$")
+# ilastik names an export after its image and its source. These sources are label maps.
+_ILASTIK_SOURCES = (
+    "simple segmentation",
+    r"(simple segmentation|labels) stage \d+",
+    "(blockwise )?object predictions",
+    "object[ -]identities",
+    "multicut segmentation",
+    "tracking-result",
+    "manual tracking",
+)
+_ILASTIK_ENDING = re.compile(rf"_({'|'.join(_ILASTIK_SOURCES)})$")
 _ROLE_FOLDERS = frozenset(
     {"images", "img", "imgs", "img_dir", "jpegimages", "..", "."}
     | {"masks", "labels", "annotations", "ann", "ann_dir", "segmentationclass"}
@@ -38,7 +49,9 @@ _ROLE_FOLDERS = frozenset(
 
 
 def without_mask_word(stem: str) -> str:
-    """``a`` for the stems ``a_mask``, ``a-segmentation``, ``mask_a`` and ``a.jpg``."""
+    """``a`` for the stems ``a_mask``, ``a_simple segmentation``, ``mask_a`` and ``a.jpg``."""
+    if ending := _ILASTIK_ENDING.search(stem):
+        return stem[: ending.start()]
     bare = _MASK_WORD.sub("", stem)
     return PurePath(bare).stem if PurePath(bare).suffix in IMAGE_SUFFIXES else bare
 
