@@ -70,7 +70,6 @@ def test_each_outline_covers_exactly_its_object_in_its_tools(labels):
             as_coco_paints(outline.between_pixels()),
             as_coco_paints(outline.inside_pixels()),
             cv2.fillPoly(np.zeros_like(labels), [outline.inside_pixels().astype(np.int32)], 1),
-            rle_tools.decode(outline.run_lengths(size)),
         ):
             np.testing.assert_array_equal(result, painted(each, size))
 

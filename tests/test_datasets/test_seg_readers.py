@@ -177,6 +177,38 @@ def test_own_coco_json(encoding, tmp_path):
         CocoJSON(["bolt", "nut"], ["nut"], str(tmp_path)).areas("val")
 
 
+def write_coco(path, *files):
+    outline = [0, 0, 4, 0, 4, 4, 0, 4]
+    data = dict(
+        images=[dict(id=i, file_name=file, height=4, width=8) for i, file in enumerate(files)],
+        categories=[dict(id=1, name="bolt")],
+        annotations=[
+            dict(image_id=0, category_id=1, segmentation=[], bbox=[0, 0, 8, 4]),
+            dict(image_id=0, category_id=1, segmentation=[outline]),
+        ],
+    )
+    path.write_text(json.dumps(data))
+    return path
+
+
+@pytest.mark.parametrize("again", ["day/a.png", "day\\a.png", "./day/a.png"])
+def test_one_file_under_two_image_ids_is_refused(tmp_path, again):
+    path = write_coco(tmp_path / "val.json", "day/a.png", again)
+    for reader in CocoJSON(["bolt"], ["bolt"]), Coco20i():
+        with pytest.raises(FewShotError, match=r"val\.json lists day/a\.png under two image ids"):
+            reader.index(path)
+
+
+def test_an_export_of_label_studio_is_a_dataset(tmp_path, monkeypatch):
+    write_coco(tmp_path / "result.json", "../../media/upload/4/3fa91c07-a.png")
+    save(tmp_path / "images/3fa91c07-a.png", np.zeros((4, 8, 3), np.uint8))
+    reader, said = CocoJSON(["bolt"], ["bolt"], str(tmp_path), "result.json", "."), []
+    monkeypatch.setattr(reader, "tell", said.extend)
+    ((image, areas),) = reader.areas("val").items()
+    assert areas == {1: 16} and reader.image(image).shape == (4, 8, 3)
+    assert len(said) == 1 and "rectangles from Label Studio" in said[0]
+
+
 def test_own_label_maps_name_their_faults(tmp_path):
     def reader():
         return LabelMapFolders(["background", "a", "b"], ["b"], str(tmp_path))

@@ -1,5 +1,6 @@
 """COCO JSON through pycocotools: COCO-20i, and your own annotations."""
 
+import posixpath
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 from pycocotools import mask as rle_tools
 
 from mmfewshot_ext.errors import FewShotError, some_of
+from mmfewshot_ext.io.annotations.label_studio import SPARE_BOXES, name_boxes
 from mmfewshot_ext.io.annotations.labelling_tools import from_coco
 from mmfewshot_ext.io.annotations.shapes import IGNORED, clean_name
 from mmfewshot_ext.io.files import read_json, read_lines, reading
@@ -28,9 +30,20 @@ def _indexed(masks: Mapping[str, dict]) -> dict[str, list]:
     return {name: [int(rle_tools.area(m)), m["counts"].decode()] for name, m in masks.items()}
 
 
+def _add_image(images: dict[str, Any], file: str, entry: dict[str, Any], path: Path) -> None:
+    name = posixpath.normpath(file.replace("\\", "/"))
+    if name in images:
+        raise FewShotError(
+            f"{path} lists {name} under two image ids: keep one of them, or give each image a "
+            "name of its own"
+        )
+    images[name] = entry
+
+
 def _own_index(path: Path) -> dict[str, Any]:
     """Each image's size and masks, as ``segment`` reads them."""
-    data, images = read_json(path), {}
+    data = read_json(path)
+    images: dict[str, Any] = {}
     for file, shapes in from_coco(data, path):
         if shapes.size is None:
             raise FewShotError(f"{path} gives no height and width for {file}")
@@ -38,7 +51,8 @@ def _own_index(path: Path) -> dict[str, Any]:
         for name in dict.fromkeys(region.name for region in shapes.regions):
             values = [1 if region.name == name else None for region in shapes.regions]
             masks[name] = rle_tools.encode(np.asfortranarray(shapes.paint(values, shapes.size)))
-        images[file.replace("\\", "/")] = {"size": shapes.size, "masks": _indexed(masks)}
+        entry = {"size": shapes.size, "masks": _indexed(masks), "spare_boxes": shapes.spare_boxes}
+        _add_image(images, file, entry, path)
     return {
         "classes": [clean_name(entry["name"]) for entry in data["categories"]],
         "images": images,
@@ -53,7 +67,7 @@ def _benchmark_index(path: Path) -> dict[str, Any]:
         annotations = defaultdict(list)
         for annotation in data["annotations"]:
             annotations[annotation["image_id"]].append(annotation)
-        images = {}
+        images: dict[str, Any] = {}
         for image in data["images"]:
             size = [image["height"], image["width"]]
             parts: dict[str, list[dict]] = defaultdict(list)
@@ -61,7 +75,7 @@ def _benchmark_index(path: Path) -> dict[str, Any]:
                 name = IGNORED if annotation.get("iscrowd") else names[annotation["category_id"]]
                 parts[name] += _run_lengths(annotation["segmentation"], *size)
             merged = {name: rle_tools.merge(rles) for name, rles in parts.items() if rles}
-            images[image["file_name"]] = {"size": size, "masks": _indexed(merged)}
+            _add_image(images, image["file_name"], {"size": size, "masks": _indexed(merged)}, path)
     return {"classes": list(names.values()), "images": images}
 
 
@@ -125,7 +139,7 @@ class CocoJSON(SegReader):
 
     def index(self, path: Path) -> dict[str, Any]:
         """The class names of an annotation file, and each of its images' size and masks."""
-        return cached_index("own-coco", [path], lambda: _own_index(path))
+        return cached_index("coco-json", [path], lambda: _own_index(path))
 
     def files(self, image_id: str) -> Sequence[Path]:
         return [self.data_root / image_id, self._images[image_id]["listed_in"]]
@@ -137,13 +151,16 @@ class CocoJSON(SegReader):
         missing = [name for name in self.classes if name not in index["classes"]]
         if missing:
             raise FewShotError(f"{path} has no category named {some_of(missing)}")
-        found, left_out = {}, LeftOut()
+        found, left_out, unused = {}, LeftOut(), LeftOut()
         for name, image in sorted(index["images"].items()):
+            for box in name_boxes(image.get("spare_boxes", 0), name):
+                unused.add(SPARE_BOXES, box)
             if image["masks"] or self._negatives:
                 found[f"{folder}/{name}"] = dict(image, listed_in=path)
             else:
                 left_out.add("no annotation; reader.negatives=True keeps them", name)
         self.tell(left_out.lines(f"the images in {path}"))
+        self.tell(unused.lines(f"the annotations in {path}"))
         self._images.update(found)
         return list(found)
 

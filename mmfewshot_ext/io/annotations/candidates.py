@@ -84,6 +84,11 @@ class Candidate:
         return str(self.mask)
 
     @property
+    def from_label_studio(self) -> bool:
+        """Whether it is listed under Label Studio's own name and folder for the image."""
+        return isinstance(self.mask, Shapes) and self.mask.from_label_studio
+
+    @property
     def is_readable(self) -> bool:
         """Whether its name is that of a kind of file that is read."""
         known = IMAGE_SUFFIXES | ANNOTATION_SUFFIXES
@@ -134,7 +139,8 @@ def opened(candidate: Candidate) -> list[Candidate]:
     candidates = []
     for name, shapes in listing:
         path = PureWindowsPath(name)  # which reads both kinds of slash
-        elsewhere = bool(path.root) and not os.path.lexists(name)  # on another computer, say
+        may_be_elsewhere = path.root or shapes.from_label_studio  # on another computer, say
+        elsewhere = may_be_elsewhere and not os.path.lexists(name)
         candidates.append(Candidate(shapes, path, () if elsewhere else _listed_folders(path)))
     return candidates
 

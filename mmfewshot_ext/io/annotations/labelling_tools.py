@@ -19,7 +19,7 @@ from mmfewshot_ext.io.files import read_json, read_lines, read_table, reading
 from mmfewshot_ext.io.formats import ANNOTATION_FORMATS, suffix
 from mmfewshot_ext.io.images.decoding import decode
 
-from . import shapes
+from . import label_studio, shapes
 from .shapes import Painter, Region, Shapes, Size, clean_name, positions
 
 Listing = list[tuple[str, Shapes]]
@@ -106,23 +106,28 @@ def from_coco(data: Any, path: Path) -> Listing:
     """Every image that a COCO file lists. A crowd is read like any other region of its class."""
     with reading(path, "COCO JSON"):
         names = {str(entry["id"]): clean_name(entry["name"]) for entry in data["categories"]}
-        images = {
-            str(image["id"]): (
-                str(image["file_name"]),
-                Shapes(path, _size(image["height"], image["width"])),
-            )
-            for image in data["images"]
-        }
+        from_label_studio, images = label_studio.is_export(data), {}
+        for entry in data["images"]:
+            file, size = str(entry["file_name"]), _size(entry["height"], entry["width"])
+            if from_label_studio:
+                file = label_studio.image_path(file)
+            images[str(entry["id"])] = file, Shapes(path, size, from_label_studio=from_label_studio)
         if len(images) < len(data["images"]) or len(names) < len(data["categories"]):
             raise ValueError("two images, or two categories, have one id")
+        with_spare_boxes = label_studio.outlined_categories(data) if from_label_studio else set()
         for place, annotation in enumerate(data["annotations"]):
             if "segments_info" in annotation:
                 raise _not_read(path, "COCO's panoptic format")
             image, category = str(annotation["image_id"]), str(annotation["category_id"])
             if category not in names:
                 raise ValueError(f"an annotation has the unknown category {category}")
-            if image in images:
-                images[image][1].regions.append(Region(names[category], _coco(annotation), place))
+            if image not in images:
+                continue
+            _, drawn = images[image]
+            if category in with_spare_boxes and label_studio.is_box(annotation):
+                drawn.spare_boxes += 1
+            else:
+                drawn.regions.append(Region(names[category], _coco(annotation), place))
         return list(images.values())
 
 

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
@@ -28,6 +28,7 @@ from .candidates import (
     opened,
     without_mask_word,
 )
+from .label_studio import SPARE_BOXES, OriginalStems, name_boxes
 from .masks import is_blank
 from .shapes import Shapes
 
@@ -103,6 +104,9 @@ def pair_masks(
     for image, mask in zip(images, found, strict=True):
         if image.name in result.errors:
             continue
+        if isinstance(mask, Shapes):
+            for box in name_boxes(mask.spare_boxes, image.name):
+                result.masks.add(SPARE_BOXES, box)
         if mask is None:
             result.images.add(NO_ANNOTATION, image.name)
         elif isinstance(mask, Shapes) and not (mask.regions or mask.checked or negatives):
@@ -248,18 +252,42 @@ def _opened_if_listing(candidate: Candidate) -> list[Candidate]:
 
 def _choose(images: Sequence[Found], candidates: list[Candidate]) -> list[Candidate | None]:
     """For each image, the candidate that has its name and agrees best with its folders."""
+    all_fits = _all_fits(images, candidates)
+    closest: dict[Candidate, tuple] = {}
+    for fits in all_fits:
+        for candidate, fit in fits.items():
+            closest[candidate] = max(fit, closest.get(candidate, fit))
+    claims: dict[Candidate, dict[int, tuple]] = defaultdict(dict)
+    for index, fits in enumerate(all_fits):
+        best = _best(fits)
+        if len(best) > 1:  # those that suit another image better are not for this one
+            best = [each for each in best if fits[each] == closest[each]]
+        if len(best) > 1:
+            raise _several_masks(images[index], best)
+        if best:
+            claims[best[0]][index] = fits[best[0]]
+    chosen: list[Candidate | None] = [None] * len(images)
+    for candidate, claimants in claims.items():
+        first, *others = _best(claimants)
+        if others:
+            twins = f"{images[first].name} and {images[others[0]].name}"
+            raise FewShotError(f"{twins} have one stem, so would share the mask {candidate}")
+        chosen[first] = candidate
+    return chosen
+
+
+def _all_fits(images: Sequence[Found], candidates: list[Candidate]) -> list[dict[Candidate, tuple]]:
+    """For each image, the candidates that may be its own, and how well each of them suits it."""
     by_stem, by_place = defaultdict(list), defaultdict(list)
     for image in images:
-        by_stem[_stem(image.source)].append(image)
+        by_stem[_stem(image.source) or ""].append(image)
+    originals = OriginalStems(by_stem)
     for candidate in candidates:
-        stem = comparable(candidate.path.stem)
-        exact = stem in by_stem or isinstance(candidate.mask, Shapes)
         if candidate.is_readable or other_format(Path(candidate.path)):
-            by_place[stem if exact else without_mask_word(stem), candidate.folders].append(
-                candidate
-            )
-    claims: dict[Candidate, dict[int, tuple]] = defaultdict(dict)
-    for index, image in enumerate(images):
+            for stem in _stems_meant(candidate, by_stem, originals):
+                by_place[stem, candidate.folders].append(candidate)
+    all_fits = []
+    for image in images:
         assert isinstance(image.source, Path)
         stem, folders = comparable(image.source.stem), folders_of(absolute(image.source))
         places = ((stem, folders[:depth]) for depth in range(len(folders) + 1))
@@ -270,21 +298,22 @@ def _choose(images: Sequence[Found], candidates: list[Candidate]) -> list[Candid
             fits = {each: (_points_to(each, image, namesakes), *fit) for each, fit in fits.items()}
         else:
             fits = {each: (0, *fit) for each, fit in fits.items()}
-        if best := _best(fits):
-            if len(best) > 1:
-                raise FewShotError(
-                    f"{image.name} has several masks: {some_of(best)}. Give only one of them, or "
-                    "rename the other together with its own image"
-                )
-            claims[best[0]][index] = fits[best[0]]
-    chosen: list[Candidate | None] = [None] * len(images)
-    for candidate, claimants in claims.items():
-        first, *others = _best(claimants)
-        if others:
-            twins = f"{images[first].name} and {images[others[0]].name}"
-            raise FewShotError(f"{twins} have one stem, so would share the mask {candidate}")
-        chosen[first] = candidate
-    return chosen
+        all_fits.append(fits)
+    return all_fits
+
+
+def _stems_meant(
+    candidate: Candidate, by_stem: Mapping[str, list[Found]], originals: OriginalStems
+) -> list[str]:
+    """The stems that a candidate's image may have."""
+    stem = comparable(candidate.path.stem)
+    if stem in by_stem:
+        return [stem]
+    if candidate.from_label_studio:
+        return originals.of(stem)
+    if isinstance(candidate.mask, Shapes):
+        return []
+    return [without_mask_word(stem)]
 
 
 def _points_to(candidate: Candidate, image: Found, namesakes: list[Found]) -> int:
@@ -306,10 +335,19 @@ def _fit(image: Found, folders: tuple[str, ...], candidate: Candidate) -> tuple:
     """How well a candidate with the right name suits an image that lies in ``folders``."""
     shared = sum(itertools.takewhile(bool, map(str.__eq__, folders, folders_of(candidate.path))))
     mirrored = image.place is not None and folders_of(image.place) == candidate.folders
-    same_name = isinstance(candidate.mask, Shapes) and comparable(
-        candidate.path.name
-    ) == comparable(PurePath(image.name).name)
-    return candidate.is_readable, shared, mirrored, same_name
+    if candidate.from_label_studio:  # it drops folders, so having none says nothing
+        mirrored = False
+    same_suffix = candidate.path.suffix.lower() == PurePath(image.name).suffix.lower()
+    listed_alike = isinstance(candidate.mask, Shapes) and same_suffix
+    return candidate.is_readable, shared, mirrored, listed_alike
+
+
+def _several_masks(image: Found, candidates: list[Candidate]) -> FewShotError:
+    advice = "Give only one of them, or rename the other together with its own image"
+    renamed = {each.path for each in candidates if each.from_label_studio}
+    if len(renamed) == len(candidates):
+        advice = "Export from Label Studio with the images, and give those in place of your own"
+    return FewShotError(f"{image.name} has several masks: {some_of(candidates)}. {advice}")
 
 
 def _no_mask(image: Found, candidates: list[Candidate], given: list[Path]) -> FewShotError:

@@ -45,6 +45,8 @@ class Shapes:
         checked: Someone saved this file for this image, so having no regions is a statement.
             Exports that list every image, labelled or not, leave it false.
         image: The image that they were drawn on, if the file gives a path to it.
+        from_label_studio: Label Studio exported them, so their image's name and folder are its own.
+        spare_boxes: The number of Label Studio's rectangles that are not among the regions.
     """
 
     source: str | Path
@@ -52,6 +54,8 @@ class Shapes:
     regions: list[Region] = field(default_factory=list)
     checked: bool = False
     image: Path | None = None
+    from_label_studio: bool = False
+    spare_boxes: int = 0
 
     @property
     def names(self) -> set[str]:
@@ -97,7 +101,8 @@ def positions(values: Any, size: Size, kind: str, in_pixels: bool = False) -> np
     if not len(numbers) or len(numbers) % 2 or not (np.abs(numbers) < 1e6).all():
         raise ValueError(f"{shown} is not a list of x and y positions")
     points = numbers.reshape(-1, 2)
-    if not in_pixels and len(points) > 1 and numbers.max() <= 1.01 and (numbers % 1).any():
+    has_fractions = (numbers.round(6) % 1).any()  # a tool that stores percentages gives 0.999...
+    if not in_pixels and len(points) > 1 and numbers.max() <= 1.01 and has_fractions:
         raise ValueError(f"{shown} is in fractions of the image, and not in pixels")
     low, high = points.min(0) - 1, points.max(0) + 1
     inside = (np.minimum(high, np.add(size[::-1], 1)) - np.maximum(low, -1)).clip(0)

@@ -68,7 +68,7 @@ class Exporter(ABC):
 
 
 class Coco(Exporter):
-    """One file. An object is a polygon or, if it has holes, a mask in run lengths."""
+    """One file. Every object is a polygon, since Label Studio imports no run lengths."""
 
     files = (f"{FOLDER}/coco.json",)
 
@@ -104,9 +104,7 @@ class Coco(Exporter):
                 "area": int(np.count_nonzero(each.mask)),
                 "bbox": [each.left, each.top, *each.mask.shape[::-1]],
                 "iscrowd": 0,
-                "segmentation": outline.run_lengths(image.size)
-                if outline.has_holes
-                else [outline.between_pixels().ravel().tolist()],
+                "segmentation": [outline.between_pixels().ravel().tolist()],
             }
             separator = b",\n" if self._objects > 1 else b"\n"
             self._file.write(separator + _json(annotation))

@@ -1,13 +1,10 @@
-"""An object as a polygon or as run lengths, either of which covers exactly its pixels."""
+"""An object as a polygon that covers exactly its pixels."""
 
 import functools
-from typing import Any
 
 import cv2
 import numpy as np
-from pycocotools import mask as rle_tools
 
-from mmfewshot_ext.io.annotations.shapes import Size
 from mmfewshot_ext.structures.objects import MaskObject
 
 
@@ -34,12 +31,7 @@ class Outline:
 
     @functools.cached_property
     def _path(self) -> np.ndarray:
-        return _join(self._rings) if self.has_holes else self._rings[0]
-
-    @property
-    def has_holes(self) -> bool:
-        """Whether the object surrounds pixels that are not its own."""
-        return len(self._rings) > 1
+        return _join(self._rings) if len(self._rings) > 1 else self._rings[0]
 
     def between_pixels(self) -> np.ndarray:
         """N x 2 (x, y), for tools that paint the pixels whose centres lie inside, like COCO's."""
@@ -54,17 +46,6 @@ class Outline:
         """N x 2 (x, y) just inside the outermost pixels, which suits tools of both kinds."""
         corners = _corners(self._path)
         return corners // 2 + np.where(corners % 2, 0.95, 0.05)
-
-    def run_lengths(self, size: Size) -> dict[str, Any]:
-        """COCO's compressed form, in a time that does not depend on the image's size."""
-        each, (height, width) = self.object, size
-        columns, rows = np.nonzero(np.diff(each.mask.T, prepend=False, append=False))
-        changes = (columns + each.left) * height + rows + each.top
-        # A run that ends at the bottom of one column may go on at the top of the next.
-        places, times = np.unique(changes, return_counts=True)
-        counts = np.diff([0, *places[(times == 1) & (places < height * width)], height * width])
-        packed = rle_tools.frPyObjects({"size": size, "counts": counts.tolist()}, height, width)
-        return {"size": [height, width], "counts": packed["counts"].decode()}
 
 
 def _corners(path: np.ndarray) -> np.ndarray:
