@@ -122,3 +122,124 @@ def test_an_object_with_a_hole_is_exported_as_one_polygon(segment):
     (polygon,) = annotation["segmentation"]
     assert {*zip(polygon[::2], polygon[1::2], strict=True)} >= {(0, 0), (9, 9), (6, 3), (6, 6)}
     assert (annotation["area"], annotation["iscrowd"]) == (72, 0)
+
+
+def files_under(folder):
+    paths = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+NAMESAKES = {
+    "queries/a.png": [1, 0],
+    "queries/day/a.png": [0, 1],
+    "queries/day/images/a.png": [2, 0],
+    "queries/images/a.png": [0, 2],
+    "queries/images/x/y/a.png": [2, 1],
+}
+
+
+def export_namesakes(segment, formats):
+    for name, labels in NAMESAKES.items():
+        save(name, scene(*labels)[0])
+    assert segment(f"queries --out out --classes red rose --export {formats}") == 0
+
+
+def test_yolo_labels_lie_where_the_last_images_becomes_labels(segment):
+    export_namesakes(segment, "yolo")
+    assert {name for name in files_under("out/export/yolo") if name.endswith(".txt")} == {
+        "labels/a.txt",
+        "labels/day/a.txt",
+        "images/day/labels/a.txt",
+        "images/labels/a.txt",
+        "images/labels/x/y/a.txt",
+    }
+    copies = Examples("out/export/yolo/images", "out/export/yolo/data.yaml")
+    assert list(stripes(copies).values()) == list(NAMESAKES.values())
+    corrected = "queries/images/x/y/a.png", "out/export/yolo/images/labels/x/y/a.txt"
+    assert Examples(*corrected).classes == {1: "red", 2: "rose"}
+
+
+def test_every_export_of_sub_folders_reads_back(segment):
+    export_namesakes(segment, "coco labelme yolo")
+    for masks in "coco.json", "labelme", "yolo/data.yaml":
+        assert stripes(Examples("queries", f"out/export/{masks}")) == NAMESAKES
+
+
+@pytest.mark.parametrize(
+    "images", ["out/export/yolo", ["queries/images/a.png", "queries/day/a.png"]]
+)
+def test_folders_named_from_another_top_do_not_choose_between_namesakes(segment, images):
+    export_namesakes(segment, "yolo")
+    with pytest.raises(FewShotError, match="has several masks"):
+        Examples(images, "out/export/yolo/data.yaml")
+
+
+def test_a_corrected_label_joins_an_example_of_the_same_name(segment):
+    save("queries/day/one.png", scene(2, 1)[0])
+    assert segment("queries --out out --export yolo") == 0
+    masks = "masks", "out/export/yolo/labels/day/one.txt"
+    found = stripes(Examples(["images", "queries"], masks, in_order=False))
+    assert (found["images/one.png"], found["queries/day/one.png"]) == ([0, 1, 2], [2, 1])
+
+
+@pytest.mark.parametrize(
+    "label",
+    [
+        "images/labels/a.txt",
+        "images/labels/stack/00002.txt",
+        "labels/images/a.txt",  # where 0.2.0 wrote it
+    ],
+)
+def test_a_corrected_label_under_images_stops_the_run_before_it_starts(segment, capsys, label):
+    save("queries/images/a.png", scene(1)[0])
+    save("queries/images/stack.tif", scene(1)[0], save_all=True, append_images=[scene(2)[0]])
+    assert segment("queries --out out --export yolo") == 0
+    path = Path("out/export/yolo", label)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("")
+    before = files_under("out")
+    assert segment("queries --out out --export yolo") == 1 and files_under("out") == before
+    assert f"{path} would overwrite" in capsys.readouterr().err
+
+
+def test_a_corrected_label_under_images_keeps_its_picture(segment):
+    gone = save("queries/images/a.png", scene(1)[0])
+    save("queries/b.png", scene(2)[0])
+    assert segment("queries --out out --export yolo") == 0
+    Path("out/export/yolo/images/labels/a.txt").write_text(""), gone.unlink()
+    assert segment("queries --out out --export yolo") == 0
+    assert set(files_under("out/export/yolo/images")) == {"b.png", "images/a.png", "labels/a.txt"}
+
+
+def test_two_images_never_share_a_yolo_label(segment, capsys):
+    save("queries/images/labels/a.png", scene(1)[0])
+    save("queries/labels/images/a.png", scene(2)[0])
+    assert segment("queries --out out --export yolo") == 1
+    assert "both images/labels/a and labels/images/a" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "query, expected",
+    [
+        ("b.png", None),
+        ("day/b.png", "need LabelMe 7.9 or newer"),
+        ("a.png", "open each file itself: export/labelme/a-2.json"),
+        ("b.tif", "open each file itself: export/labelme/b.json"),
+    ],
+)
+def test_the_command_says_what_labelme_may_not_find(segment, capsys, query, expected):
+    save("queries/a.bmp", scene(1)[0]), save(f"queries/{query}", scene(2)[0])
+    assert segment("queries --out out --export labelme") == 0
+    lines = [line for line in capsys.readouterr().out.splitlines() if "LabelMe" in line]
+    assert [expected in line for line in lines] == ([True] if expected else [])
+
+
+def test_a_numbered_labelme_file_goes_to_the_image_that_it_points_to(segment):
+    save("day1/a.png", scene(1, 0)[0]), save("day2/a.png", scene(0, 1)[0])
+    save("day3/a.png", scene(0, 0)[0]), save("day3/b.png", scene(0, 0)[0])
+    assert segment("day1 day2 --out out --export labelme") == 0
+    both = Examples(["day1", "day2"], "out/export/labelme")
+    assert stripes(both) == {"day1/a.png": [1, 0], "day2/a.png": [0, 1]}
+    assert stripes(Examples("day2", "out/export/labelme")) == {"day2/a.png": [0, 1]}
+    with pytest.raises(FewShotError, match="has no mask"):
+        Examples("day3", "out/export/labelme/a-2.json")

@@ -71,12 +71,14 @@ class Candidate:
         path: Its own path, or the image's path as a COCO or CSV file lists it.
         folders: The innermost folders that the image must lie in, as :func:`folders_of` gives.
         yolo_names: The class names that the user gave for YOLO labels.
+        place: All of the image's sub-folders, outermost first, if its folder or list gives them.
     """
 
     mask: Path | Shapes
     path: PurePath
     folders: tuple[str, ...] = ()
     yolo_names: Mapping[int, str] | None = None
+    place: tuple[str, ...] | None = None
 
     def __str__(self) -> str:
         if isinstance(self.mask, Shapes):
@@ -141,22 +143,34 @@ def opened(candidate: Candidate) -> list[Candidate]:
         path = PureWindowsPath(name)  # which reads both kinds of slash
         may_be_elsewhere = path.root or shapes.from_label_studio  # on another computer, say
         elsewhere = may_be_elsewhere and not os.path.lexists(name)
-        candidates.append(Candidate(shapes, path, () if elsewhere else _listed_folders(path)))
+        if elsewhere:
+            candidates.append(Candidate(shapes, path))
+        else:
+            folders = folders_of(path.relative_to(path.anchor))
+            candidates.append(Candidate(shapes, path, folders, place=path.parent.parts))
     return candidates
-
-
-def _listed_folders(path: PureWindowsPath) -> tuple[str, ...]:
-    return folders_of(path.relative_to(path.anchor))
 
 
 def _files_under(
     folder: Path, files: Iterable[Path], yolo_names: Mapping[int, str] | None = None
 ) -> list[Candidate]:
-    return [
-        Candidate(path, absolute(path), folders_of(path.relative_to(folder)), yolo_names)
-        for path in files
-        if path.name not in YOLO_NAME_FILES
-    ]
+    candidates = []
+    for path in files:
+        if path.name not in YOLO_NAME_FILES:
+            under = path.relative_to(folder)
+            place = _yolo_place(under) if suffix(path) == ".txt" else under.parent.parts
+            candidates.append(Candidate(path, absolute(path), folders_of(under), yolo_names, place))
+    return candidates
+
+
+def _yolo_place(label: PurePath) -> tuple[str, ...]:
+    """The sub-folders of a label's image. YOLO puts ``labels`` for the last ``images`` in them."""
+    folders = list(label.parent.parts)
+    if "labels" not in folders:
+        return tuple(folders)
+    last = max(index for index, name in enumerate(folders) if name == "labels")
+    folders[last] = "images"
+    return tuple(folders[1:] if folders[0] == "images" else folders)
 
 
 def absolute(path: Path) -> PurePath:

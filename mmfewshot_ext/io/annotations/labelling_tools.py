@@ -183,8 +183,15 @@ def _from_voc(path: Path) -> Shapes:
 
 
 def find_yolo_names(folder: Path) -> Path | None:
-    """The file that names the classes of a folder of YOLO labels: in it, or up to two above."""
-    folders = [folder, *folder.resolve().parents][:3]
+    """The file that names the classes of a folder of YOLO labels: in it, or up to two above.
+
+    For a sub-folder of ``labels`` or ``images``, it may also be up to two above that folder.
+    """
+    above = [folder.resolve(), *folder.resolve().parents]
+    folders = [folder, *above[1:3]]
+    for depth, each in enumerate(above):
+        if each.name in ("labels", "images"):
+            folders += above[depth + 1 : depth + 3]
     candidates = (parent / name for parent in folders for name in YOLO_NAME_FILES)
     return next(filter(Path.is_file, candidates), None)
 

@@ -278,26 +278,35 @@ def _choose(images: Sequence[Found], candidates: list[Candidate]) -> list[Candid
 
 def _all_fits(images: Sequence[Found], candidates: list[Candidate]) -> list[dict[Candidate, tuple]]:
     """For each image, the candidates that may be its own, and how well each of them suits it."""
-    by_stem, by_place = defaultdict(list), defaultdict(list)
+    by_stem: dict[str, list[Found]] = defaultdict(list)
     for image in images:
         by_stem[_stem(image.source) or ""].append(image)
     originals = OriginalStems(by_stem)
+    by_folders, places = defaultdict(list), defaultdict(set)
     for candidate in candidates:
         if candidate.is_readable or other_format(Path(candidate.path)):
             for stem in _stems_meant(candidate, by_stem, originals):
-                by_place[stem, candidate.folders].append(candidate)
+                by_folders[stem, candidate.folders].append(candidate)
+                places[stem].add(candidate.place)
+    # Exact folders tell a.png from images/a.png, but only if they are named from the same top.
+    same_top = {
+        stem
+        for stem, namesakes in by_stem.items()
+        if places[stem] <= {image.place.parent.parts for image in namesakes if image.place}
+    }
     all_fits = []
     for image in images:
         assert isinstance(image.source, Path)
         stem, folders = comparable(image.source.stem), folders_of(absolute(image.source))
-        places = ((stem, folders[:depth]) for depth in range(len(folders) + 1))
-        fits = {
-            each: _fit(image, folders, each) for place in places for each in by_place.get(place, ())
-        }
-        if len(namesakes := by_stem[stem]) > 1 and len(fits) > 1:
-            fits = {each: (_points_to(each, image, namesakes), *fit) for each, fit in fits.items()}
-        else:
-            fits = {each: (0, *fit) for each, fit in fits.items()}
+        keys = [(stem, folders[:depth]) for depth in range(len(folders) + 1)]
+        possible = [each for key in keys for each in by_folders.get(key, ())]
+        namesakes = by_stem[stem]
+        is_in_doubt = len(namesakes) > 1 or stem in map(_unnumbered, possible)
+        fits = {}
+        for each in possible:
+            pointer = _points_to(each, image, namesakes) if is_in_doubt else 0
+            in_place = image.place is not None and each.place == image.place.parent.parts
+            fits[each] = (pointer, *_fit(image, folders, each), in_place and stem in same_top)
         all_fits.append(fits)
     return all_fits
 
@@ -313,13 +322,25 @@ def _stems_meant(
         return originals.of(stem)
     if isinstance(candidate.mask, Shapes):
         return []
+    unnumbered = _unnumbered(candidate)
+    namesakes = by_stem.get(unnumbered, [])
+    if any(_points_to(candidate, image, namesakes) == 1 for image in namesakes):
+        return [unnumbered]
     return [without_mask_word(stem)]
+
+
+def _unnumbered(candidate: Candidate) -> str:
+    """``a`` for ``a-2.json``, as the export for a second query named ``a`` is called. Else ""."""
+    numbered = re.fullmatch(r"(.+)-\d+", comparable(candidate.path.stem))
+    return numbered[1] if numbered and not isinstance(candidate.mask, Shapes) else ""
 
 
 def _points_to(candidate: Candidate, image: Found, namesakes: list[Found]) -> int:
     """1 if a LabelMe file gives this image's path, -1 if it gives a namesake's, and else 0."""
     is_json = isinstance(candidate.mask, Path) and suffix(candidate.mask) == ".json"
-    shapes = candidate.read() if is_json else None
+    shapes = None
+    with contextlib.suppress(FewShotError):  # a broken file gets its error if it is chosen
+        shapes = candidate.read() if is_json else None
     if not (isinstance(shapes, Shapes) and shapes.image and shapes.image.is_file()):
         return 0
     meant = (each for each in namesakes if shapes.image.samefile(str(each.source)))

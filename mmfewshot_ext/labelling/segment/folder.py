@@ -72,6 +72,7 @@ def check_folder(
     planned = [*_planned_files(earlier, [*patterns, *exported]), *ANSWER_FILES, SUMMARY]
     others = [stem_of(result.name, result.page) for result in earlier.others if result.is_listed]
     planned += [pattern.format(stem) for stem in others for pattern in exported]
+    planned += formats.check_yolo_labels(planned)
     check_outputs([folder / name for name in dict.fromkeys(planned)], inputs)
     files.check(dict.fromkeys(planned))
     return CheckedFolder(earlier, patterns, exporters, set(map(identity, inputs)))

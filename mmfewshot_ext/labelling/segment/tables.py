@@ -90,7 +90,8 @@ class Answers:
                     is_example = result.values.get("is_example") or examples.has(result.content)
                     cards.append((self._card(result, counts, overlaps, is_example), result))
         ordered, advice = self._in_order(cards)
-        notes = [*journal.notes, *left_out.lines("the results"), *self._on_units(results), *notes]
+        notes = [*self._on_units(results), *exports.notes(), *notes]
+        notes = [*journal.notes, *left_out.lines("the results"), *notes]
         found = self._summary(ordered) | {"notes": notes} | advice
         errors = [result.error for result in results if result.error]
         with files.open(REPORT) as file:

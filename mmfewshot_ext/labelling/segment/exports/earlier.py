@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from mmfewshot_ext.errors import some_of
 from mmfewshot_ext.io.own_files import OwnFiles
 
-from .formats import EXPORTERS, FOLDER, PICTURE, Exporter
+from .formats import EXPORTERS, FOLDER, PICTURE, Exporter, yolo_labels
 
 _ANNOTATIONS = (".json", ".txt", ".yaml")
 
@@ -40,6 +40,11 @@ def review_exports(
         users = list(filter(is_users, names))
         if part in asked:
             stems = set(map(_stem, users))
+            # A label file's own name does not give its picture's, under a sub-folder "images".
+            corrected = set(users)
+            stems |= {
+                _stem(name) for name, label in yolo_labels(names).items() if label in corrected
+            }
             kept += [name for name in (*names, *pictures) if _stem(name) in stems]
         elif users:
             kept += names + pictures

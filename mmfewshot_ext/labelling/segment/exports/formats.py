@@ -9,13 +9,13 @@ import os
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO, Any, ClassVar, NamedTuple
 
 import numpy as np
 import yaml
 
-from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.errors import FewShotError, some_of
 from mmfewshot_ext.io.annotations.shapes import Size
 from mmfewshot_ext.io.own_files import OwnFiles
 
@@ -24,6 +24,7 @@ from .outlines import Outline
 FOLDER = "export"
 PICTURE = f"{FOLDER}/images/{{}}.png"
 """Where the images go that no tool could open as they are, such as a video's frames."""
+YOLO_IMAGES = f"{FOLDER}/yolo/images"
 COMMON_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp")
 
 
@@ -65,6 +66,10 @@ class Exporter(ABC):
     @abstractmethod
     def add(self, image: Exported) -> None:
         """Write one image's objects."""
+
+    def notes(self) -> list[str]:
+        """Sentences on what a user must know to open the files that were written."""
+        return []
 
 
 class Coco(Exporter):
@@ -111,12 +116,40 @@ class Coco(Exporter):
 
 
 class LabelMe(Exporter):
-    """A file for each image, which points to the image where it lies."""
+    """A file for each image, which points to the image where it lies.
+
+    LabelMe finds a query's file by the query's name, and takes it only if it points to that query.
+    """
 
     files = (f"{FOLDER}/labelme/{{}}.json",)
 
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        self._has_sub_folders = False
+        self._not_found: list[str] = []
+        yield
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self._has_sub_folders:
+            notes.append(
+                f"{FOLDER}/labelme has sub-folders, which need LabelMe 7.9 or newer. An older one "
+                "shows no shapes, or another image's, unless you open each JSON file itself"
+            )
+        if self._not_found:
+            notes.append(
+                "LabelMe cannot find these files from their queries, so open each file itself: "
+                + some_of(self._not_found, 3)
+            )
+        return notes
+
     def add(self, image: Exported) -> None:
         name, picture = self.files[0].format(image.stem), image.picture().absolute()
+        is_query = image.picture() != self._own_files.folder / PICTURE.format(image.stem)
+        if not is_query or picture.stem != PurePosixPath(name).stem:
+            self._not_found.append(name)
+        elif "/" in image.stem:
+            self._has_sub_folders = True
         with contextlib.suppress(ValueError):  # on Windows, no relative path leads to another drive
             picture = Path(
                 os.path.relpath(picture, (self._own_files.folder / name).parent.resolve())
@@ -143,7 +176,7 @@ class Yolo(Exporter):
     files = (
         f"{FOLDER}/yolo/data.yaml",
         f"{FOLDER}/yolo/labels/{{}}.txt",
-        *(f"{FOLDER}/yolo/images/{{}}{suffix}" for suffix in COMMON_SUFFIXES),
+        *(f"{YOLO_IMAGES}/{{}}{suffix}" for suffix in COMMON_SUFFIXES),
     )
 
     @contextlib.contextmanager
@@ -159,12 +192,40 @@ class Yolo(Exporter):
             fractions = (outline.inside_pixels() / image.size[::-1]).ravel().tolist()
             corners = " %.7f" * len(fractions) % tuple(fractions)
             lines.append(f"{self._numbers[outline.object.label]}{corners}\n")
-        self._own_files.write({self.files[1].format(image.stem): "".join(lines).encode()})
         picture = image.picture()
+        name = f"{YOLO_IMAGES}/{image.stem}{picture.suffix.lower()}"
+        self._own_files.write({yolo_label(name): "".join(lines).encode()})
         if picture.is_file():
-            name = f"{FOLDER}/yolo/images/{image.stem}{picture.suffix.lower()}"
             with picture.open("rb") as original, self._own_files.open(name) as copy:
                 shutil.copyfileobj(original, copy)
+
+
+def yolo_label(picture: str) -> str:
+    """Where Ultralytics looks for a picture's labels: the last ``images`` becomes ``labels``."""
+    before, _, after = picture.rpartition("/images/")
+    return str(PurePosixPath(before, "labels", after).with_suffix(".txt"))
+
+
+def yolo_labels(files: Iterable[str]) -> dict[str, str]:
+    """The label file of each picture of the YOLO export that is among these files."""
+    return {
+        name: yolo_label(name)
+        for name in files
+        if name.startswith(f"{YOLO_IMAGES}/") and name.endswith(COMMON_SUFFIXES)
+    }
+
+
+def check_yolo_labels(files: Iterable[str]) -> list[str]:
+    """The label files that go with these planned files. No two images may share one."""
+    stems: dict[str, str] = {}
+    for picture, label in yolo_labels(files).items():
+        stem = picture.removeprefix(f"{YOLO_IMAGES}/").rpartition(".")[0]
+        if stems.setdefault(label, stem) != stem:
+            raise FewShotError(
+                f"YOLO would read one label file for both {stems[label]} and {stem}: rename the "
+                "queries' folders that are called images"
+            )
+    return list(stems)
 
 
 EXPORTERS: dict[str, type[Exporter]] = {"coco": Coco, "labelme": LabelMe, "yolo": Yolo}

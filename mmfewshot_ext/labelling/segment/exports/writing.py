@@ -77,6 +77,10 @@ class Exports:
                     raise
                 self._left_out.add("its name is too long for an export", result.title)
 
+    def notes(self) -> list[str]:
+        """Sentences on what a user must know to open the exports."""
+        return [note for exporter in self._exporters for note in exporter.notes()]
+
     def _picture(self, result: SavedResult, stem: str) -> Path:
         source, files = self._journal.source(result), self._journal.files
         if isinstance(source, Path) and result.page is None and _is_ordinary(source):
