@@ -48,6 +48,7 @@ class FewShotSegInferencer(FewShotInferencer):
         negatives: bool = False,
         stored_pixels: bool = False,
         bands: Bands = None,
+        slices: bool = False,
         size: int | str | None = None,
         check: bool = True,
     ) -> Support:
@@ -67,11 +68,12 @@ class FewShotSegInferencer(FewShotInferencer):
                 stack, are negative examples.
             stored_pixels: The masks were drawn before the images' EXIF rotation.
             bands: The three bands to read as red, green and blue, or one to read as grey, from 1.
+            slices: Read the planes of a TIFF file as pages, and not as its colours or channels.
             size: For the default model, the side at which images are read, or "auto".
             check: Predict each example from the others. The result is the support's ``check``.
         """
         reading: dict[str, Any] = dict(instances=instances, negatives=negatives, bands=bands)
-        reading.update(boxes=boxes, classes=classes, stored_pixels=stored_pixels)
+        reading.update(boxes=boxes, classes=classes, stored_pixels=stored_pixels, slices=slices)
         examples = images if isinstance(images, Examples) else Examples(images, masks, **reading)
         model = self.model if size is None else self.model.reading_at(size)
         return self._support(examples, **learn(model, self.pipeline, examples, check))

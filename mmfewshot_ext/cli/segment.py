@@ -183,7 +183,7 @@ def find_examples(args: argparse.Namespace) -> Any:
     reading: dict[str, Any] = {key: True for key in MASK_OPTIONS if getattr(args, key)}
     classes, first = parse_classes(args.classes), Path(args.support[0])
     if args.masks:
-        reading.update(classes=classes, bands=args.bands, in_order=False)
+        reading.update(classes=classes, bands=args.bands, slices=args.slices, in_order=False)
         return Examples(args.support, args.masks, **reading)
     is_image = first.suffix.lower() in PICTURE_SUFFIXES or other_format(first)
     if len(args.support) > 1 or first.is_dir() or is_image:

@@ -87,7 +87,10 @@ class Queries:
         """Sentences on what was left out, and on files that may have been misunderstood."""
         lines = self.left_out.lines(among)
         if files := [found.name for found in self.inputs if found.name in self._in_colour]:
-            lines.append(planes_note(files))
+            lines.append(
+                f"The three or four planes of {some_of(files, 3)} were read as colours. If they "
+                "are the slices of a stack, add --slices"
+            )
         return lines
 
     def leave_out(self, reason: str, applies: Callable[[Found], bool]) -> None:
@@ -150,11 +153,3 @@ class Queries:
                         yield read
             except FewShotError as error:
                 yield Query(index, name, error=str(error))
-
-
-def planes_note(files: list[str]) -> str:
-    """The sentence for files whose planes were read as colours."""
-    return (
-        f"The three or four planes of {some_of(files, 3)} were read as colours. If they are the "
-        "slices of a stack, add --slices"
-    )

@@ -180,6 +180,11 @@ def test_planes_that_are_read_as_colours_are_named_and_can_be_slices(segment, ca
     assert "planes of q/z.tif were read as colours" in capsys.readouterr().out
     assert segment("q --out out --slices") == 0 and "as colours" not in capsys.readouterr().out
     assert [row["page"] for row in summary()["images"]] == [1, 2, 3, 4][:depth]
+    painted = np.zeros_like(planes)
+    painted[1:, :, :16] = 1
+    tifffile.imwrite("z.tif", painted, photometric="rgb", planarconfig="separate")
+    assert segment("q --support q/z.tif --masks z.tif --slices --out other --truth z.tif") == 0
+    assert f"each of the {depth - 1} examples" in capsys.readouterr().out
     inferencer = FewShotSegInferencer(segment.config)
     with pytest.warns(LeftOutWarning, match="add --slices"):
         inferencer("q", inferencer.encode_support("images", "masks"))

@@ -64,6 +64,7 @@ def pair_masks(
     negatives: bool = False,
     in_order: bool = True,
     partial: bool = False,
+    slices: bool = False,
 ) -> Pairing:
     """Give each image its mask. A stack and its stack of masks give a pair for each page.
 
@@ -78,6 +79,7 @@ def pair_masks(
         in_order: Pair as many masks as images by their places, if their names are unrelated.
         partial: Also leave out the images that have no mask image, unless that is all of them,
             and those whose own mask cannot be used.
+        slices: See :class:`Page`.
     """
     given, result = as_list(masks), Pairing([], LeftOut(), LeftOut(), {})
     for item in [*(image.source for image in images), *given]:
@@ -113,7 +115,7 @@ def pair_masks(
             result.images.add(NOTHING_MARKED, image.name)
         else:
             with _costing_one_image(image, result, partial):
-                result.pairs.extend(_by_page(image, mask, negatives, result.images))
+                result.pairs.extend(_by_page(image, mask, negatives, slices, result.images))
     if not result.pairs:
         if result.errors:
             raise next(iter(result.errors.values()))
@@ -391,13 +393,16 @@ def _no_mask(image: Found, candidates: list[Candidate], given: list[Path]) -> Fe
     return FewShotError(f"{image.name} has no mask: {cause}")
 
 
-def _by_page(image: Found, mask: Mask, negatives: bool, left_out: LeftOut) -> list[Pair]:
+def _by_page(
+    image: Found, mask: Mask, negatives: bool, slices: bool, left_out: LeftOut
+) -> list[Pair]:
     source = image.source
     if not isinstance(source, Path):
         return [Pair(source, image.name, mask)]
     if suffix(source) in VIDEO_SUFFIXES:
         raise FewShotError(f"{source} is a video: save the frames that you labelled as images")
-    pages, mask_pages = count_pages(source), count_pages(mask) if isinstance(mask, Path) else 1
+    pages = count_pages(source, slices)
+    mask_pages = count_pages(mask, slices) if isinstance(mask, Path) else 1
     if pages != mask_pages:
         raise FewShotError(
             f"{source} has {pages} page(s), but its mask has {mask_pages}: give a mask for every "
@@ -405,21 +410,21 @@ def _by_page(image: Found, mask: Mask, negatives: bool, left_out: LeftOut) -> li
         )
     if pages == 1 or not isinstance(mask, Path):
         return [Pair(source, image.name, mask)]
-    unpainted = set() if negatives else _unpainted_pages(mask)
+    unpainted = set() if negatives else _unpainted_pages(mask, slices)
     pairs = []
     for number in range(1, pages + 1):
-        page = Page(source, number)
+        page = Page(source, number, slices)
         if number in unpainted:
             left_out.add(UNPAINTED, page)
         else:
-            pairs.append(Pair(page, str(page), Page(mask, number)))
+            pairs.append(Pair(page, str(page), Page(mask, number, slices)))
     return pairs
 
 
-def _unpainted_pages(mask: Path) -> set[int]:
+def _unpainted_pages(mask: Path, slices: bool) -> set[int]:
     """The numbers of the blank pages in a stack of masks."""
     numbers = set()
-    with open_pages(mask, str(mask)) as pages:
+    with open_pages(mask, str(mask), slices) as pages:
         for index in range(pages.number):
             # A page that cannot be read is kept, so that it gets its own error when it is used.
             with contextlib.suppress(FewShotError):

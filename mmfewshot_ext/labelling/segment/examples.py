@@ -17,6 +17,7 @@ from mmfewshot_ext.io.images.decoding import Page, decode
 from mmfewshot_ext.io.inputs import Images, LeftOut, as_list, find_images
 from mmfewshot_ext.labelling.identity import stamps_of
 from mmfewshot_ext.labelling.not_queries import GivenFiles
+from mmfewshot_ext.labelling.queries import Queries
 
 
 class Example(NamedTuple):
@@ -56,6 +57,7 @@ class Examples:
         negatives: bool = False,
         stored_pixels: bool = False,
         bands: Bands = None,
+        slices: bool = False,
         in_order: bool = True,
     ):
         self.bands, self.left_out = check_bands(bands), LeftOut()
@@ -68,7 +70,8 @@ class Examples:
                 raise FewShotError(f"{len(found)} images need as many lists of boxes")
             masks = [from_boxes(each, f"boxes[{index}]") for index, each in enumerate(boxes)]
         masks = as_list(masks)
-        self._pairs, unpaired, self._unused_masks, _ = pair_masks(found, masks, negatives, in_order)
+        pairing = pair_masks(found, masks, negatives, in_order, slices=slices)
+        self._pairs, unpaired, self._unused_masks, _ = pairing
         paired = [pair.mask for pair in self._pairs]
         self._annotations = Annotations(paired, classes, instances, stored_pixels)
         self.classes, self.origins = self._annotations.classes, self._annotations.origins
@@ -85,6 +88,7 @@ class Examples:
             self.left_out[reason] = [name for name in names if name not in counted]
         self.left_out.update(unpaired)
         self._stored_pixels, self._turned = stored_pixels, dict[str, None]()
+        self._on_planes = Queries(list(dict.fromkeys(image_paths)), slices=slices).notes("")
         self.look: Look | None = None
 
     def __len__(self) -> int:
@@ -122,7 +126,7 @@ class Examples:
 
     def notes(self) -> list[str]:
         """Sentences on how the examples read so far were understood, and on what is not used."""
-        notes = list(self._annotations.notes)
+        notes = [*self._annotations.notes, *self._on_planes]
         if self._turned:
             notes.append(
                 f"EXIF tags turn {some_of(self._turned, 3)}. The masks were taken to be upright: "

@@ -37,7 +37,9 @@ class TrueMasks:
     def __init__(self, queries: Queries, masks: Any, examples: Examples | Support, in_order: bool):
         convention = examples.convention
         images = [image for image in queries.inputs if image.name not in queries.errors]
-        found = pair_masks(images, masks, convention.negatives, in_order, partial=True)
+        found = pair_masks(
+            images, masks, convention.negatives, in_order, partial=True, slices=queries.slices
+        )
         self._pairs, self._errors, self._turned = (
             found.pairs,
             found.errors,
