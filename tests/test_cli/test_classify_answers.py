@@ -8,11 +8,14 @@ import numpy as np
 import pytest
 from colour_models import BLUE, GREEN, RED, interrupt_call, save, write_config
 from PIL import Image
+from scipy.stats import binomtest
 from support import command, last_error
 
 from mmfewshot_ext.apis import FewShotClsInferencer
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.labelling.classify import sorting
+from mmfewshot_ext.labelling.classify.check import verdict
+from mmfewshot_ext.labelling.classify.confusion import Confusion
 
 COLOURS = {"red": RED, "green": GREEN, "blue": BLUE}
 
@@ -76,6 +79,31 @@ def test_the_self_check_says_when_it_is_poor_or_cannot_check(classify):
     assert "cannot check with one example" in classify("queries --out b.csv --support single")
     save("single/red/b.png", picture("red", 5))
     assert "have one example: blue, green" in classify("queries --out c.csv --support single")
+
+
+@pytest.mark.parametrize(
+    ("right", "size", "word"),
+    [
+        (4, 4, "promising"),
+        (12, 12, "good"),
+        (22, 24, "promising"),
+        (88, 96, "good"),
+        (6, 8, "promising"),
+        (24, 32, "fair"),
+        (0, 4, "POOR"),
+    ],
+)
+def test_the_verdict_allows_for_how_few_examples_there_are(right, size, word):
+    counts = {(a, b): (right if a == b else size - right) // 2 for a in "xy" for b in "xy"}
+    lines = verdict(Confusion(counts), {0: "x", 1: "y"})
+    low, high = binomtest(right, size).proportion_ci(0.9, "wilson")
+    assert f"That is {word}" in lines[1]
+    assert f"expect {100 * low:.0f} to {100 * high:.0f} %" in lines[2]
+
+
+def test_a_large_class_does_not_vouch_for_a_small_one():
+    lines = verdict(Confusion({("x", "x"): 100, ("y", "y"): 2}), {0: "x", 1: "y"})
+    assert "too few to be sure" in lines[1]
 
 
 def test_top_k_lists_the_classes_in_order(classify, config):

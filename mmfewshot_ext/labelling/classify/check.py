@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from statistics import harmonic_mean
 from typing import Any
 
 from torch import Tensor
@@ -13,8 +14,10 @@ from .confusion import Confusion
 
 GOOD, FAIR = 0.9, 0.7
 """The least shares of examples that must be right for each verdict."""
-FEW_EXAMPLES = 20
-"""With fewer, the result is only a rough guide."""
+SURELY_GOOD, SURELY_FAIR = 0.8, 0.5
+"""For each verdict, the accuracy's likely range must not begin below this."""
+DEVIATIONS = 1.645
+"""The likely range holds the true accuracy nine times in ten."""
 MAX_SUSPECTS = 3
 
 
@@ -49,6 +52,14 @@ def confusion_of(support: Support) -> Confusion:
     return Confusion({(names[true], names[got]): count for true, got, count in counts})
 
 
+def likely_range(share: float, count: float) -> tuple[float, float]:
+    """Wilson's interval for the accuracy, if that ``share`` of ``count`` examples was right."""
+    doubt = DEVIATIONS**2 / count
+    middle = share + doubt / 2
+    margin = (doubt * share * (1 - share) + doubt**2 / 4) ** 0.5
+    return max(middle - margin, 0) / (1 + doubt), (middle + margin) / (1 + doubt)
+
+
 def verdict(confusion: Confusion, classes: dict[int, Any]) -> list[str]:
     """What the self-check found, and what to do about it."""
     if not confusion:
@@ -60,9 +71,14 @@ def verdict(confusion: Confusion, classes: dict[int, Any]) -> list[str]:
     # A large class must not hide that the small ones fail.
     by_class = sum(confusion[name, name] / size for name, size in sizes.items()) / len(sizes)
     share = min(by_class, confusion.right / confusion.total())
+    # An average over classes is as uncertain as its smallest classes make it.
+    low, high = likely_range(share, len(sizes) * harmonic_mean(list(sizes.values())))
     unchecked = [name for name in classes.values() if name not in sizes]
-    if share >= GOOD and not confusion.weak_classes():
+    looks_good = share >= GOOD and not confusion.weak_classes()
+    if looks_good and low >= SURELY_GOOD:
         advice = "good" + (", for the classes that could be checked" if unchecked else "")
+    elif looks_good or (share >= FAIR and low < SURELY_FAIR):
+        advice = "promising, but the examples are too few to be sure. Add more"
     elif share >= FAIR:
         advice = "fair. Expect some mistakes. More examples of the confused classes should help"
     else:
@@ -73,9 +89,8 @@ def verdict(confusion: Confusion, classes: dict[int, Any]) -> list[str]:
     lines = [
         f"Self-check: {confusion.share('examples')} got the right class from the other examples",
         f"  That is {advice}",
+        f"  On images like the examples, expect {100 * low:.0f} to {100 * high:.0f} % to be right",
     ]
-    if confusion.total() < FEW_EXAMPLES:
-        lines.append("  With so few examples, this is only a rough guide")
     if unchecked:
         lines.append(f"  Cannot check the classes that have one example: {some_of(unchecked, 5)}")
     return lines + confusion.lines()
