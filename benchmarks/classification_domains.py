@@ -4,6 +4,7 @@
 
 SETS holds SET/CLASS/IMAGE. Each image is encoded once. In each draw, a few random images of each
 class are the examples, and the others are the queries. The draws are the same for every model.
+With --changed, each query is also classified in other colours or blurred.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import itertools
 import time
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -26,20 +28,41 @@ from mmfewshot_ext.labelling.queries import Queries
 from mmfewshot_ext.models.classifiers import FewShotClassifier
 from mmfewshot_ext.structures import unbind
 
+GAMMAS = np.array([0.6, 1.0, 1.6])
+BLUR = 0.015
+"""The deviation of the Gaussian, as a share of the image's shorter side."""
 
-def encode(classify: FewShotClsInferencer, folder: Path, limit: int | None) -> Tensor:
-    """The features of a folder's first images."""
-    rows = []
+
+def recolour(pixels: np.ndarray) -> np.ndarray:
+    """Swap red and blue, and give each channel its own gamma, which tints a grey image too."""
+    return (255 * (pixels[..., ::-1] / 255) ** GAMMAS).round().astype(np.uint8)
+
+
+def blur(pixels: np.ndarray) -> np.ndarray:
+    return cv2.GaussianBlur(pixels, (0, 0), BLUR * min(pixels.shape[:2]))
+
+
+def encode(
+    classify: FewShotClsInferencer, folder: Path, limit: int | None, changed: bool = False
+) -> Tensor:
+    """The features of a folder's first images. If ``changed``, they are recoloured or blurred."""
+    rows, changes = [], itertools.cycle([recolour, blur])
     for query in itertools.islice(Queries(folder).read(), limit):
         if query.error:
             raise SystemExit(query.error)
-        loaded = classify.pipeline({"img": query.picture.pixels})
+        pixels = query.picture.pixels
+        if changed:
+            pixels = next(changes)(pixels)
+        loaded = classify.pipeline({"img": pixels})
         rows.append(classify.model.encode_loaded([loaded], True)[0]["features"])
     return torch.stack(rows)
 
 
 def draw(classes: list[Tensor], ways: int | None, shots: int, seed: int) -> list[Tensor]:
-    """The examples' features and labels, then the queries'."""
+    """The examples' features and labels, then the queries'.
+
+    A class is images x versions x features. An image's first version is the unchanged one.
+    """
     rng = np.random.default_rng([shots, seed])
     chosen = [classes[index] for index in rng.permutation(len(classes))[:ways]]
     shuffled = [rows[rng.permutation(len(rows))] for rows in chosen]
@@ -48,7 +71,7 @@ def draw(classes: list[Tensor], ways: int | None, shots: int, seed: int) -> list
         groups = [rows[role] for rows in shuffled]
         labels = [label for label, rows in enumerate(groups) for _ in rows]
         parts += [torch.cat(groups), torch.tensor(labels)]
-    return parts
+    return [parts[0][:, 0], *parts[1:]]
 
 
 def measure(
@@ -57,20 +80,30 @@ def measure(
     """One draw's figures, in percent."""
     examples, labels, queries, truth = episode
     shots = unbind({"features": examples, "label": labels})
-    scores = model.compare([model.merge_shots(shots)], {"features": queries})["scores"].cpu()
-    figures = {"Accuracy": scores.argmax(1) == truth, "Mean score": scores.amax(1)}
-    if check:
-        checksums = [checksum(row.cpu().numpy().tobytes()) for row in examples]
-        folds = choose_folds(labels[:, None].tolist(), checksums)
-        if held_out := model.fit(shots, folds, progress)[1]:
-            right = [own.argmax().item() == labels[place] for place, own in held_out.items()]
-            figures["Self-check"] = torch.stack(right)
-    if strangers is not None:
-        about = familiarity.describe(model, examples)
-        figures["Members kept"] = familiarity.similarity(model, about, queries) >= about["level"]
-        figures["Strangers refused"] = (
-            familiarity.similarity(model, about, strangers) < about["level"]
-        )
+    checksums = [checksum(row.cpu().numpy().tobytes()) for row in examples]
+    folds = choose_folds(labels[:, None].tolist(), checksums) if check else []
+    support, held_out = model.fit(shots, folds, progress)
+    known = familiarity.describe(model, examples) if model.describes_images else None
+
+    def judge(features: Tensor) -> dict[str, Tensor]:
+        outputs = model.compare([support], {"features": features})
+        figures = {"Score": outputs["scores"].amax(1)}
+        if known:
+            _, distances = familiarity.compare(model, known, features)
+            scores = familiarity.lower_scores(model, outputs, distances)["scores"]
+            figures["Score, not lowered"] = figures["Score"]
+            figures |= {"Score": scores.amax(1), "Unlike": distances > 1}
+        return {"Accuracy": outputs["logits"].argmax(1).cpu() == truth, **figures}
+
+    figures = judge(queries[:, 0])
+    if queries.shape[1] > 1:
+        for name, values in judge(queries[:, 1]).items():
+            figures[f"Half changed: {name}"] = torch.cat([figures[name], values])
+    if held_out:
+        right = [own.argmax().item() == labels[place] for place, own in held_out.items()]
+        figures["Self-check"] = torch.stack(right)
+    if known and strangers is not None:
+        figures["Strangers unlike"] = familiarity.compare(model, known, strangers)[1] > 1
     return {name: 100 * float(value.float().mean()) for name, value in figures.items()}
 
 
@@ -110,6 +143,7 @@ def main() -> None:
     parser.add_argument("--ways", type=int, help="the classes in each draw (default: all)")
     parser.add_argument("--images", type=int, help="use only the first images of each class")
     parser.add_argument("--strangers", type=Path, help="images of no class, for --allow-none")
+    parser.add_argument("--changed", action="store_true", help="also recolour or blur the queries")
     parser.add_argument("--check", action="store_true", help="also run the self-check")
     parser.add_argument("--model", help="such as dinov2-s_mini-imagenet, the cosine rule alone")
     parser.add_argument("--weights", help="a local copy of the backbone's weights")
@@ -117,12 +151,17 @@ def main() -> None:
 
     keep_freed_memory()
     classify = FewShotClsInferencer(args.model, args.weights)
+    versions = [False, True] if args.changed else [False]
+
+    def encode_class(folder: Path) -> Tensor:
+        return torch.stack([encode(classify, folder, args.images, each) for each in versions], 1)
+
     start = time.process_time()
     sets = {
-        folder.name: [encode(classify, x, args.images) for x in find_classes(folder, LeftOut())]
+        folder.name: [encode_class(each) for each in find_classes(folder, LeftOut())]
         for folder in find_classes(args.sets, LeftOut())
     }
-    count = sum(len(rows) for classes in sets.values() for rows in classes)
+    count = len(versions) * sum(len(rows) for classes in sets.values() for rows in classes)
     print(f"Encoded {count} images, in {(time.process_time() - start) / count:.3f} CPU s each")
     strangers = encode(classify, args.strangers, None) if args.strangers else None
     report(classify.model, sets, strangers, args)

@@ -71,8 +71,9 @@ class FewShotClsInferencer(FewShotInferencer):
         Returns:
             In ``predictions``, for each query its ``file``, ``pred_class``, ``pred_score``,
             ``pred_label`` (the key in ``support.classes``) and ``pred_scores`` in that order.
-            A page of a stack, or a frame of a video, also has its ``page``. Where there was a
-            self-check, ``check`` has its ``accuracy`` in percent, its figures for the
+            With a DINOv2 model, ``unlike`` says whether it is unlike the examples, which lowers
+            its score. A page of a stack, or a frame of a video, also has its ``page``. Where there
+            was a self-check, ``check`` has its ``accuracy`` in percent, its figures for the
             ``classes``, and its ``confusions``. With ``truth``, that key has the same figures.
 
         Raises:

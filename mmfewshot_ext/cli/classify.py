@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from mmfewshot_ext.errors import FewShotError, counted, some_of
+from mmfewshot_ext.errors import FewShotError
 
 from . import inference
 
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--allow-none",
         action="store_true",
-        help="give no class to an image that is like none of the examples",
+        help="give no class to an image that is unlike the examples, and not just a lower score",
     )
     parser.add_argument(
         "--top-k", type=int, default=1, metavar="N", help="list the N best classes (default: 1)"
@@ -72,17 +72,11 @@ def run(args: argparse.Namespace) -> int:
     inference.say(*classify.notes(support))
     if not (job and results):
         return 0
-    without_class = []
 
     def outcome(result: dict) -> inference.Outcome:
-        if "pred_class" in result and result["pred_class"] is None:
-            without_class.append(result["file"])
         return inference.Outcome("pred_class" in result, "reused" in result, result.get("error"))
 
     outcomes, summary = inference.follow(results, job, outcome)
     inference.say(*summary["notes"])
-    if without_class:
-        images = counted(len(without_class), "image")
-        inference.say(f"No class for {images} unlike every example: {some_of(without_class, 3)}")
     place = args.out or args.sort_into or "add --out to keep the results"
     return inference.conclude("Classified", outcomes, job, place)

@@ -1,6 +1,7 @@
 """The default classifier with DINOv2-S's real weights, on made-up textures and one photo."""
 
 import csv
+import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from colour_models import save
 from huggingface_hub import hf_hub_download
 from safetensors.torch import save_file
 from scipy.ndimage import gaussian_filter
-from skimage.data import astronaut
+from skimage.data import astronaut, brick, grass, gravel, page
 from support import command
 
 from mmfewshot_ext.apis import FewShotClsInferencer, Support
@@ -75,6 +76,43 @@ def test_one_example_of_each_class_from_local_weights(classify, model, tmp_path,
     assert [streaked[key] for key in ("class", "class_2")] == ["streaked", "fine"]
     assert float(streaked["similarity"]) > float(photo["similarity"])
     assert Path("sorted/no class/people/a.png").exists()
+
+
+def test_a_page_of_text_is_named_and_is_not_a_sure_brick(classify, tmp_path, capsys):
+    photos = {"brick": brick(), "grass": grass(), "gravel": gravel()}
+    pieces = [photo[:128, left : left + 128] for photo in photos.values() for left in (0, 256)]
+    support = classify.encode_support(pieces, [name for name in photos for _ in range(2)])
+    save(tmp_path / "queries/page.png", page())
+    save(tmp_path / "queries/wall.png", brick()[128:256, :128])
+    support.save(tmp_path / "saved")
+    arguments = tmp_path / "queries", "--support", tmp_path / "saved", "--out", tmp_path / "a.csv"
+    for _ in range(2):  # the second run reuses the rows
+        assert command("classify", *arguments) == 0
+        said = capsys.readouterr().out
+        assert f"for 1 image unlike every example: {tmp_path / 'queries/page.png'}\n" in said
+    text, wall = csv.DictReader((tmp_path / "a.csv").read_text().splitlines())
+    assert text["unlike"] == "True" and float(text["score"]) < 0.5
+    assert wall["unlike"] == "False" and wall["class"] == "brick" and float(wall["score"]) > 0.9
+
+
+def test_only_unlike_queries_lose_score_and_none_with_a_support_of_0_2_0(classify, support):
+    usual = texture("streaked", 10)
+    queries = [usual, gaussian_filter(usual, (4, 4, 0)), astronaut()]
+    last_block = {
+        "known.examples": support.shared["known.examples"][:, -1],
+        "known.level": support.shared["known.levels"][-1],
+    }
+    fitted = {key: support.shared[key] for key in ("weight", "bias")}
+    old = dataclasses.replace(support, shared=fitted | last_block)
+    now, before = (classify(queries, each)["predictions"] for each in (support, old))
+    assert [each["unlike"] for each in now] == [False, True, True]
+    assert [each["pred_class"] for each in now] == [each["pred_class"] for each in before]
+    assert now[0]["pred_scores"] == before[0]["pred_scores"]
+    for lowered, kept in zip(now[1:], before[1:], strict=True):
+        assert 1 / 3 < lowered["pred_score"] < kept["pred_score"] and "unlike" not in kept
+    assert classify(queries[1], support, allow_none=True)["predictions"][0]["pred_class"] is None
+    (refused,) = classify(queries[2], old, allow_none=True)["predictions"]
+    assert refused["pred_class"] is None and refused["pred_scores"] == before[2]["pred_scores"]
 
 
 def test_a_support_from_before_allow_none_says_what_to_do(classify, support):

@@ -62,7 +62,9 @@ def test_the_order_of_examples_and_classes_does_not_matter(counts, random):
 def test_one_example_each_of_classes_that_are_far_apart_gives_the_cosine_rule():
     labels = labels_of([1] * 5)
     examples, queries = features_of(labels, 1), features_of(labels.repeat(20), 2, signal=0.3)
-    cosines = PrototypicalHead("cosine")(HEAD.summary(examples), HEAD.summary(queries))
+    cosines = PrototypicalHead("cosine")(
+        HEAD.summary(examples)[:, -1], HEAD.summary(queries)[:, -1]
+    )
     assert scores_of(examples, labels, queries).argmax(1).equal(cosines.argmax(1))
 
 

@@ -12,8 +12,16 @@ from mmfewshot_ext.models.classifiers import FewShotClassifier
 from . import familiarity
 
 KNOWN = "known."
-"""In ``Support.shared``, the prefix of what ``allow_none`` needs."""
-_SCORED = ("pred_class", "pred_score", "pred_label", "pred_scores", "similarity", "transductive")
+"""In ``Support.shared``, the prefix of what :func:`familiarity.describe` gave."""
+_SCORED = (
+    "pred_class",
+    "pred_score",
+    "pred_label",
+    "pred_scores",
+    "similarity",
+    "transductive",
+    "unlike",
+)
 
 
 class Decision:
@@ -22,11 +30,12 @@ class Decision:
     Args:
         model: The classifier.
         support: The encoded examples.
-        allow_none: Give no class to an image that is like none of the examples.
+        allow_none: Give no class to an image that is unlike the examples.
         top_k: How many of the best classes to list.
 
     Attributes:
         is_transductive: Whether the model must get all the queries in one call.
+        marks_unlike: Whether each prediction says if its query is ``unlike`` the examples.
     """
 
     def __init__(self, model: FewShotClassifier, support: Support, allow_none: bool, top_k: int):
@@ -42,6 +51,7 @@ class Decision:
         for key, value in (support.shared or {"classes": torch.cat(rows)}).items():
             part = self._known if key.startswith(KNOWN) else self._fitted
             part[key.removeprefix(KNOWN)] = value.to(self._device)
+        self.marks_unlike = familiarity.has_all_blocks(self._known)
         if allow_none and not self._known:
             raise FewShotError(
                 "--allow-none needs the examples' features, which this saved support does not "
@@ -57,6 +67,23 @@ class Decision:
 
     def _score(self, features: Tensor) -> list[dict[str, Any]]:
         outputs = self._model.compare([self._fitted], {"features": features})
+        if not (self.marks_unlike or self.allow_none):
+            return self._predictions(outputs)
+        similarities, distances = familiarity.compare(self._model, self._known, features)
+        if self.marks_unlike:
+            outputs = familiarity.lower_scores(self._model, outputs, distances)
+        predictions = self._predictions(outputs)
+        rows = zip(predictions, similarities.tolist(), (distances > 1).tolist(), strict=True)
+        for prediction, similarity, is_unlike in rows:
+            if self.marks_unlike:
+                prediction["unlike"] = is_unlike
+            if self.allow_none:
+                prediction["similarity"] = similarity
+                if is_unlike:
+                    prediction.update(pred_class=None, pred_score=None, pred_label=None)
+        return predictions
+
+    def _predictions(self, outputs: dict[str, Tensor]) -> list[dict[str, Any]]:
         predictions: list[dict[str, Any]] = []
         for sample in self._model.postprocess(outputs):
             label, scores = int(sample.pred_label), sample.pred_score.tolist()
@@ -64,13 +91,6 @@ class Decision:
             predictions.append(prediction | {"pred_label": label, "pred_scores": scores})
             if self.is_transductive:
                 predictions[-1]["transductive"] = True
-        if self.allow_none:
-            level = float(self._known["level"])
-            values = familiarity.similarity(self._model, self._known, features).tolist()
-            for prediction, value in zip(predictions, values, strict=True):
-                prediction["similarity"] = value
-                if value < level:
-                    prediction.update(pred_class=None, pred_score=None, pred_label=None)
         return predictions
 
     def with_best(self, scored: dict[str, Any]) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from mmfewshot_ext.models.base import Entry
 
 from .decision import Decision
 from .examples import ClassExamples
+from .familiarity import unlike_lines
 from .sorting import Sorter
 from .table import ResultTable, check_table
 from .truth import TruthFolders, TruthScore
@@ -35,8 +36,8 @@ class ClassifyOptions(Options):
     Args:
         out_file: Write a row for each query to this CSV or JSON file. A prediction that is there
             already, from the same image and settings, is read back and marked ``reused``.
-        allow_none: Add each query's ``similarity`` to the nearest example. If that is too low,
-            its ``pred_class``, ``pred_score`` and ``pred_label`` are ``None``.
+        allow_none: Give a query that is ``unlike`` the examples ``None`` as its ``pred_class``,
+            ``pred_score`` and ``pred_label``. Add each query's ``similarity`` to the nearest one.
         top_k: If above 1, add ``pred_top``: the ``class`` and ``score`` of the best classes.
         truth: A folder of class folders. A query that is in one gets its ``true_class``.
         sort_into: Copy each query into its class's folder here, and add the path as ``copy``.
@@ -99,6 +100,7 @@ class ClassifyJob(Job):
             groups: Iterable[list[Result]] = _all_together(encoded, queries.total)
         else:
             groups = ([result] for result in encoded)
+        unlike: list[str] = []
 
         def complete(result: Result, scored: Prediction | None) -> Prediction:
             query = result.query
@@ -110,6 +112,8 @@ class ClassifyJob(Job):
             assert values is not None
             ready.check_finite(query.name, torch.tensor(values["pred_scores"]))
             prediction = place | decision.with_best(values)
+            if prediction.get("unlike") or prediction["pred_label"] is None:
+                unlike.append(query.name)
             true_class = truth.add(query, prediction["pred_class"]) if truth else {}
             if saved:
                 prediction["reused"] = True
@@ -130,6 +134,7 @@ class ClassifyJob(Job):
                     scores = decision([result.prediction for result in group])
                     yield from map(complete, group, scores)
                 notes = [line for part in (truth, sorter) if part for line in part.lines()]
+                notes += unlike_lines(unlike, options.allow_none)
                 if table and table.journal.start():
                     table.journal.write_listing()
                     notes += table.journal.notes + table.journal.news

@@ -80,6 +80,7 @@ class ResultTable:
             "truth": self._truth or any("true_class" in result.values for result in results),
             "transductive": decision.is_transductive,
             "page": any(result.page for result in results),
+            "unlike": decision.marks_unlike,
         }
         columns += [name for name, is_wanted in optional.items() if is_wanted]
         rows = [{key: cells.get(key) for key in columns} for cells in map(self._cells, results)]

@@ -113,10 +113,12 @@ class FewShotClassifier(FewShotModel):
         return getattr(backbone, "is_dinov2", False) and is_vector and not self.neck
 
     def describe_images(self, features: Tensor) -> Tensor:
-        """For each row of encoded ``features``, a vector of length 1 that says what it shows."""
+        """N x blocks x C: for each row of ``features``, vectors of length 1 for what it shows."""
         if hasattr(self.head, "summary"):
-            features = self.head.summary(features.movedim(-1, 1))
-        return F.normalize(features.float())
+            vectors = self.head.summary(features.movedim(-1, 1))
+        else:
+            vectors = features[:, None]
+        return F.normalize(vectors.float(), dim=-1)
 
     def _fit(self, features: Tensor, labels: Tensor, num_classes: int) -> Encoded:
         labels = labels.to(features.device)

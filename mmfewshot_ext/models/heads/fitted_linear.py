@@ -75,7 +75,7 @@ class FittedLinearHead(BaseModule):
         members = F.one_hot(labels.cpu(), num_classes).double()
         rules = self.rules(parts, members)
         log_odds = parts.new_zeros(len(rules))
-        distance = class_distance(self.summary(parts), members)
+        distance = class_distance(self.summary(parts)[:, -1], members)
         shots = len(parts) / num_classes
         log_odds[0] = ODDS_PER_DISTANCE * (distance - EVEN_DISTANCE) / shots**0.5
         shares = blend(rules, members, log_odds)
@@ -124,9 +124,9 @@ class FittedLinearHead(BaseModule):
         return logits.softmax(dim=-1)
 
     def summary(self, features: Tensor) -> Tensor:
-        """The N x 2C vectors that the cosine rule compares, which say what each image shows."""
-        tokens = F.normalize(features[:, -1, :2].float(), dim=-1)
-        return (tokens * tokens.new_tensor(TOKEN_WEIGHTS)[:, None]).flatten(1)
+        """N x blocks x 2C: what each image shows. The cosine rule compares the last block's."""
+        tokens = F.normalize(features[:, :, :2].float(), dim=-1)
+        return (tokens * tokens.new_tensor(TOKEN_WEIGHTS)[:, None]).flatten(2)
 
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         """The cross-entropy. Its gradient reaches a backbone through the queries only."""
