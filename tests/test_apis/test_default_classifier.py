@@ -11,7 +11,7 @@ from colour_models import save
 from huggingface_hub import hf_hub_download
 from safetensors.torch import save_file
 from scipy.ndimage import gaussian_filter
-from skimage.data import astronaut, brick, grass, gravel, page
+from skimage.data import astronaut, brick, grass, gravel, text
 from support import command
 
 from mmfewshot_ext.apis import FewShotClsInferencer, Support
@@ -82,7 +82,7 @@ def test_a_page_of_text_is_named_and_is_not_a_sure_brick(classify, tmp_path, cap
     photos = {"brick": brick(), "grass": grass(), "gravel": gravel()}
     pieces = [photo[:128, left : left + 128] for photo in photos.values() for left in (0, 256)]
     support = classify.encode_support(pieces, [name for name in photos for _ in range(2)])
-    save(tmp_path / "queries/page.png", page())
+    save(tmp_path / "queries/page.png", text())
     save(tmp_path / "queries/wall.png", brick()[128:256, :128])
     support.save(tmp_path / "saved")
     arguments = tmp_path / "queries", "--support", tmp_path / "saved", "--out", tmp_path / "a.csv"
@@ -90,8 +90,8 @@ def test_a_page_of_text_is_named_and_is_not_a_sure_brick(classify, tmp_path, cap
         assert command("classify", *arguments) == 0
         said = capsys.readouterr().out
         assert f"for 1 image unlike every example: {tmp_path / 'queries/page.png'}\n" in said
-    text, wall = csv.DictReader((tmp_path / "a.csv").read_text().splitlines())
-    assert text["unlike"] == "True" and float(text["score"]) < 0.5
+    page, wall = csv.DictReader((tmp_path / "a.csv").read_text().splitlines())
+    assert page["unlike"] == "True" and float(page["score"]) < 0.5
     assert wall["unlike"] == "False" and wall["class"] == "brick" and float(wall["score"]) > 0.9
 
 
