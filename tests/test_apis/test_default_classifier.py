@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,8 @@ from colour_models import save
 from huggingface_hub import hf_hub_download
 from safetensors.torch import save_file
 from scipy.ndimage import gaussian_filter
-from skimage.data import astronaut, brick, grass, gravel, text
-from support import command
+from skimage.data import astronaut, brick, text
+from support import ROOT, command
 
 from mmfewshot_ext.apis import FewShotClsInferencer, Support
 from mmfewshot_ext.apis.export import export_onnx
@@ -79,11 +80,11 @@ def test_one_example_of_each_class_from_local_weights(classify, model, tmp_path,
 
 
 def test_a_page_of_text_is_named_and_is_not_a_sure_brick(classify, tmp_path, capsys):
-    photos = {"brick": brick(), "grass": grass(), "gravel": gravel()}
-    pieces = [photo[:128, left : left + 128] for photo in photos.values() for left in (0, 256)]
-    support = classify.encode_support(pieces, [name for name in photos for _ in range(2)])
+    """The README's examples, with which this page was "brick, 0.78"."""
+    runpy.run_path(str(ROOT / "examples/make_textures.py"))["main"](tmp_path / "textures")
+    support = classify.encode_support(tmp_path / "textures/classes", check=False)
     save(tmp_path / "queries/page.png", text())
-    save(tmp_path / "queries/wall.png", brick()[128:256, :128])
+    save(tmp_path / "queries/wall.png", brick()[-128:, :128])
     support.save(tmp_path / "saved")
     arguments = tmp_path / "queries", "--support", tmp_path / "saved", "--out", tmp_path / "a.csv"
     for _ in range(2):  # the second run reuses the rows
