@@ -32,15 +32,18 @@ PROTOTYPE_DECODER: Rules = [
     (r"down_supp\.", "meta_decoder.reduce_support."),
     (r"init_merge\.", "meta_decoder.merge."),
 ]
+ENSEMBLE: Rules = [
+    (r"gram_merge\.weight", "ensemble.g"),
+    (r"cls_merge\.weight", "ensemble.c"),
+    (r"kshot_rw\.(\d)", r"ensemble.shot_net.\1"),
+]
 META_LEARNER: Rules = [
+    *ENSEMBLE,
     *PROTOTYPE_DECODER,
     (r"ASPP_meta\.layer6_", "meta_decoder.aspp."),
     (r"res1_meta\.", "meta_decoder.fuse."),
     (r"res2_meta\.", "meta_decoder.residual."),
     (r"cls_meta\.", "meta_decoder.classifier."),
-    (r"gram_merge\.weight", "ensemble.g"),
-    (r"cls_merge\.weight", "ensemble.c"),
-    (r"kshot_rw\.(\d)", r"ensemble.shot_net.\1"),
 ]
 PFENET: Rules = [
     *BACKBONE,
@@ -87,6 +90,57 @@ def _psp_rules(pools: str, head: str, target: str) -> Rules:
     ]
 
 
+def _hdmnet_rules() -> Rules:
+    """Each part of the transformer is numbered by its scale, which the patterns capture."""
+    encoder = r"down_sample_layers\.(\d)"
+    blocks = {
+        rf"{encoder}\.1": r"scales.\1.encoder.1",
+        rf"{encoder}\.2": r"scales.\1.encoder.2",
+        r"match_layers\.(\d)\.0": r"scales.\1.matching",
+    }
+    in_a_block = {
+        "norm1": "norm",
+        "attn.attn.linear_q": "query",
+        "attn.attn.linear_k": "key",
+        "attn.attn.linear_v": "value",
+        "attn.attn.linear_o": "output",
+        "attn.sr": "pool",
+        "attn.norm": "pool_norm",
+        "norm2": "feed_norm",
+        "ffn.layers": "feed",
+    }
+    parts = {
+        rf"{encoder}\.0\.projection": r"scales.\1.embed",
+        rf"{encoder}\.0\.norm": r"scales.\1.encoder.0",
+        rf"{encoder}\.3": r"scales.\1.encoder.3",
+        r"match_layers\.(\d)\.1\.conv": r"scales.\1.join.conv",
+        r"match_layers\.(\d)\.1\.bn": r"scales.\1.join.norm",
+        r"parse_layers\.(\d)\.4": r"scales.\1.refine.narrow.conv",
+        r"parse_layers\.(\d)\.5": r"scales.\1.refine.narrow.norm",
+        r"cls\.4": "classifier.narrow",
+    }
+    for block, our_block in blocks.items():
+        for part, our_part in in_a_block.items():
+            parts[rf"{block}\.{re.escape(part)}"] = f"{our_block}.{our_part}"
+    for number, layer in enumerate(("widen.conv", "widen.norm", "mix.conv", "mix.norm")):
+        parts[rf"parse_layers\.(\d)\.{number}"] = rf"scales.\1.refine.{layer}"
+        parts[rf"cls\.{number}"] = f"classifier.{layer}"
+    return [
+        *BACKBONE,
+        *ENSEMBLE,
+        *_psp_rules("ppm", "cls", "base_learner"),
+        (r"base_learnear\.2\.", "base_learner.conv_seg."),
+        (r"down_query\.", "reduce_query."),
+        (r"down_supp\.", "reduce_support."),
+        (r"query_merge\.", "merge_query."),
+        (r"supp_merge\.", "merge_support."),
+        *((rf"transformer\.mix_transformer\.{part}\.", f"{ours}.") for part, ours in parts.items()),
+    ]
+
+
+HDMNET = _hdmnet_rules()
+
+
 def _renamed(path: PathLike, out: PathLike, rules: Rules, kind: str) -> dict[str, Tensor]:
     check_outputs([out], [path])
     check_replaceable(out, "a checkpoint of this package", read_checkpoint)
@@ -107,15 +161,24 @@ def _renamed(path: PathLike, out: PathLike, rules: Rules, kind: str) -> dict[str
 def convert_bam(source: PathLike, out: PathLike, fold: int, stage_1: bool = False) -> None:
     """A ResNet model of chunbolang/BAM, or its stage 1. Its width tells PASCAL-5i from COCO-20i."""
     if stage_1:
-        head, kind = "decode_head", "BAM's stage 1"
-        rules = [*BACKBONE, *_psp_rules("ppm", "cls", head)]
+        kind = "BAM's stage 1"
+        rules = [*BACKBONE, *_psp_rules("ppm", "cls", "decode_head")]
     else:
-        head, kind = "base_learner", "a BAM model"
-        rules = [
-            *BACKBONE,
-            *META_LEARNER,
-            *_psp_rules(r"learner_base\.0", r"learner_base\.1", head),
-        ]
+        kind = "a BAM model"
+        base_learner = _psp_rules(r"learner_base\.0", r"learner_base\.1", "base_learner")
+        rules = [*BACKBONE, *META_LEARNER, *base_learner]
+    _convert_with_base_learner(source, out, fold, rules, kind, stage_1)
+
+
+def convert_hdmnet(source: PathLike, out: PathLike, fold: int) -> None:
+    """A ResNet model of Pbihao/HDMNet. Its width tells PASCAL-5i from COCO-20i."""
+    _convert_with_base_learner(source, out, fold, HDMNET, "an HDMNet model", stage_1=False)
+
+
+def _convert_with_base_learner(
+    source: PathLike, out: PathLike, fold: int, rules: Rules, kind: str, stage_1: bool
+) -> None:
+    head = "decode_head" if stage_1 else "base_learner"
     state = _renamed(source, out, rules, kind)
     readers = {
         len(reader.base_ids) + 1: reader for reader in (Pascal5i(fold=fold), Coco20i(fold=fold))

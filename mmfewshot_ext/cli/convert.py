@@ -5,7 +5,12 @@ import argparse
 from .options import add_traceback
 
 BASELINES = {"pfenet": "PFENet (ResNet-50)", "hsnet": "HSNet (ResNet-50)"}
-SEGMENTORS = {"bam": "a BAM model (ResNet)", "pspnet": "BAM's stage 1 (ResNet)", **BASELINES}
+SEGMENTORS = {
+    "bam": "a BAM model (ResNet)",
+    "pspnet": "BAM's stage 1 (ResNet)",
+    "hdmnet": "HDMNet (ResNet)",
+    **BASELINES,
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,6 +44,8 @@ def run(args: argparse.Namespace) -> None:
     elif args.kind in BASELINES:
         config = convert.convert_baseline(args.kind, args.source, args.out, args.fold, args.dataset)
         print(f"For the config {config}, with fold={args.fold}")
+    elif args.kind == "hdmnet":
+        convert.convert_hdmnet(args.source, args.out, args.fold)
     else:
         convert.convert_bam(args.source, args.out, args.fold, stage_1=args.kind == "pspnet")
     print(f"Checkpoint: {args.out}")

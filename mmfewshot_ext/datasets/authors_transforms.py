@@ -1,7 +1,8 @@
-"""Transforms that repeat PFENet's and HSNet's own code exactly, for their released weights."""
+"""Transforms that repeat PFENet's, HSNet's and HDMNet's code exactly, for their weights."""
 
 from typing import Any, ClassVar
 
+import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -61,6 +62,29 @@ class HSNetStretch(BaseTransform):
         if "gt_seg_map" in results:
             mask = torch.tensor(np.ascontiguousarray(results["gt_seg_map"]))
             results["gt_seg_map"] = F.interpolate(mask[None, None], self.shape)[0, 0].numpy()
+        return results
+
+
+@TRANSFORMS.register_module()
+class HDMNetStretch(BaseTransform):
+    """HDMNet's input: a square of ``float32`` pixels, by OpenCV's bilinear filter.
+
+    Args:
+        size: The side of the square.
+    """
+
+    deterministic = True
+
+    def __init__(self, size: int):
+        self.shape = size, size
+
+    def transform(self, results: dict) -> dict:
+        image = results["img"]
+        results.update(ori_shape=image.shape[:2], img_shape=self.shape, pad_shape=self.shape)
+        results["img"] = cv2.resize(image.astype(np.float32), self.shape)
+        if "gt_seg_map" in results:
+            mask = results["gt_seg_map"]
+            results["gt_seg_map"] = cv2.resize(mask, self.shape, interpolation=cv2.INTER_NEAREST)
         return results
 
 

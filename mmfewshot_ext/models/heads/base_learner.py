@@ -62,6 +62,14 @@ class BaseLearnerHead(PSPHead):
         super()._load_from_state_dict(state_dict, prefix, *rest, **more)
 
     def _forward_feature(self, inputs: Sequence[Tensor]) -> Tensor:
+        return self.bottleneck.activate(self.features(inputs))
+
+    def classify(self, features: Tensor) -> Tensor:
+        """The logits of what :meth:`features` gave."""
+        return self.cls_seg(self.bottleneck.activate(features.clone()))  # which works in place
+
+    def features(self, inputs: Sequence[Tensor]) -> Tensor:
+        """The bottleneck's output, before its activation."""
         x = self._transform_inputs(inputs)
         height, width = x.shape[2:]
         rows, row_weights = [], []
@@ -76,7 +84,7 @@ class BaseLearnerHead(PSPHead):
         x = self.bottleneck.conv(x) + context.unflatten(2, (width, -1)).movedim(-1, 1)
         if self.bottleneck.with_norm:
             x = self.bottleneck.norm(x)
-        return self.bottleneck.activate(x)
+        return x
 
     def _spread(self, cells: int, size: int, like: Tensor) -> Tensor:
         """3 x cells x size: how much of each cell each kernel tap sees at each position."""

@@ -22,7 +22,12 @@ class FeatureMaps(Sequence[Tensor]):
         backbone: It returns a tuple of maps. If it also has a method ``stages()``, which gives
             the functions from each map to the next, the last stage can be run apart.
         images: N x C x H x W.
+
+    Attributes:
+        base_features: The base learner's features, for a meta learner that reads them.
     """
+
+    base_features: Tensor | None = None
 
     def __init__(self, backbone: Any, images: Tensor):
         self.backbone = backbone

@@ -143,14 +143,20 @@ class BaseAndMetaSegmentor(FewShotSegmentor):
         return {**super().protocol(), "generalized_threshold": self.generalized_threshold}
 
     def _base_logits(self, maps: Sequence[Tensor]) -> Tensor:
+        if isinstance(maps, FeatureMaps) and maps.base_features is not None:
+            return self.base_learner.classify(maps.base_features)
         return fast_copy(self.base_learner)(maps)
 
     def maps(self, images: Tensor) -> FeatureMaps:
         """The backbone's maps of N x C x H x W images, which both learners read."""
-        return self.meta_learner.maps(images)
+        maps = self.meta_learner.maps(images)
+        if self.meta_learner.reads_base_features and hasattr(self.base_learner, "features"):
+            maps.base_features = fast_copy(self.base_learner).features(maps)
+        return maps
 
     def encode_shots(self, images: Tensor, masks: Tensor) -> list[Encoded]:
-        return self.shots_from(self.maps(images), masks.eq(1).float()[:, None])
+        masks = masks.eq(1).float()[:, None]
+        return self.shots_from(self.maps(self.meta_learner.support_images(images, masks)), masks)
 
     def shots_from(self, maps: FeatureMaps, masks: Tensor) -> list[Encoded]:
         """The meta learner's shots, with what the ensemble needs of them."""

@@ -37,10 +37,14 @@ class FrozenBackboneSegmentor(FewShotSegmentor):
         extra_losses: By a name with "loss" in it, configs of modules that turn a
             :class:`TrainingStep` into one more loss.
         **options: See :class:`FewShotSegmentor`.
+
+    Attributes:
+        reads_base_features: Have ``BaseAndMetaSegmentor`` give the maps their ``base_features``.
     """
 
     stage_1_parts: ClassVar = {"backbone": "backbone"}
     freezes_backbone = True
+    reads_base_features: ClassVar[bool] = False
     option_roles: ClassVar = dict.fromkeys(("batch_statistics", "extra_losses"), Role.TRAINING)
 
     def __init__(
@@ -75,6 +79,10 @@ class FrozenBackboneSegmentor(FewShotSegmentor):
         """The backbone's maps of N x C x H x W images."""
         return FeatureMaps(self.backbone, images)
 
+    def support_images(self, images: Tensor, masks: Tensor) -> Tensor:
+        """What the backbone sees of supports with N x 1 x H x W masks. By default, everything."""
+        return images
+
     @abstractmethod
     def shots_from(self, maps: FeatureMaps, masks: Tensor) -> list[Encoded]:
         """Encode N x 1 x H x W masks of 0.0 and 1.0 with the maps of N images, or of one."""
@@ -84,7 +92,8 @@ class FrozenBackboneSegmentor(FewShotSegmentor):
         """Encode queries from their maps."""
 
     def encode_shots(self, images: Tensor, masks: Tensor) -> list[Encoded]:
-        return self.shots_from(self.maps(images), masks.eq(1).float()[:, None])
+        masks = masks.eq(1).float()[:, None]
+        return self.shots_from(self.maps(self.support_images(images, masks)), masks)
 
     def encode_query(self, images: Tensor) -> Encoded:
         return self.query_from(self.maps(images))
