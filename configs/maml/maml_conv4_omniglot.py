@@ -4,8 +4,8 @@ _base_ = "../_base_/datasets/omniglot.py"
 model = dict(
     type="MAML",
     data_preprocessor=dict(mean=[235.0], std=[60.0]),
-    backbone=dict(type="Conv4", in_channels=1, paddings=(1, 1, 1, 1), pool_blocks=(1, 2, 3, 4)),
-    head=dict(type="MAMLHead", in_channels=64),
+    backbone=dict(type="Conv4", in_channels=1, paddings=(1, 1, 1, 1), pool_blocks=(), stride=2),
+    head=dict(type="MAMLHead", in_channels=64 * 2 * 2),
     inner_rate=0.4,
     train_steps=1,
     test_steps=3,

@@ -121,11 +121,13 @@ class CrossValidation:
                     trained = self.train_shots or count
                     if trained not in trainings:
                         trainings[trained] = self._model(cfg, options | {"num_shots": trained})
-                    test = self._test(cfg, options | {"num_shots": count}, trainings[trained])
-                    cells.append(Cell(name, count, fold, seed, test.folder))
+                    tested = options | {"num_shots": count}
+                    test, model = self._test(cfg, tested, trainings[trained])
+                    cells.append(Cell(name, count, fold, seed, test.folder, model))
         return cells
 
-    def _test(self, cfg: Config, options: dict[str, Any], training: Job | None) -> Job:
+    def _test(self, cfg: Config, options: dict[str, Any], training: Job | None) -> tuple[Job, str]:
+        """A test, and a text that identifies its model."""
         cfg = load_config(cfg.filename, options)
         inputs: list[PathLike]
         if training:
@@ -147,7 +149,8 @@ class CrossValidation:
         options = options | {key: str(folder / name) for key, name in files.items()}
         flags = ["--out", str(folder / RESULTS)]
         command = self._command("test", inputs, folder, flags, self._fewer_workers(cfg) | options)
-        return self._planned.setdefault(folder, Job(command, folder / RESULTS, training))
+        job = self._planned.setdefault(folder, Job(command, folder / RESULTS, training))
+        return job, json.dumps([model, weights], sort_keys=True)
 
     def _model(self, cfg: Config, options: dict[str, Any]) -> Job | None:
         """The training of the model that is tested, if it has one."""

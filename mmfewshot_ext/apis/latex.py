@@ -6,6 +6,8 @@ from typing import Any
 
 from mmfewshot_ext.evaluation.comparison import Difference
 
+from .published import SOURCE
+
 CHOSEN = "Chosen on test classes"
 DIFFERENCE = "Difference (95 % interval)"
 # A column that has one value in all rows becomes one of these notes.
@@ -52,13 +54,13 @@ Row = Mapping[str, Any]
 
 def latex_table(headers: Sequence[str], rows: Sequence[Row]) -> str:
     """A ``tabular`` that holds only names and numbers, and under it the notes."""
-    short = short_names([row["Config"] for row in rows])
+    short = short_names([row["Config"] for row in rows if SOURCE not in row])
     columns: dict[str, list[str]] = {}
     alignment, notes = "", []
     for header in headers:
         values = [row.get(header) for row in rows]
         if header in ("Config", "Against"):
-            values = [short.get(str(value)) for value in values]
+            values = [short.get(str(value), value) for value in values]
         given = [value for value in values if value is not None]
         is_whole = len(given) == len(rows) or header == "Against"
         if header in NOTES and is_whole and len(set(given)) == 1:
@@ -69,6 +71,8 @@ def latex_table(headers: Sequence[str], rows: Sequence[Row]) -> str:
             alignment += "r" * len(added)
             if any(value.interval is None for value in given):
                 notes.append("A difference has no interval where a model was trained only once.")
+        elif header == SOURCE:
+            notes.append(f"Published rows are from: {escape('; '.join(dict.fromkeys(given)))}.")
         elif header != CHOSEN:
             columns[HEADERS.get(header) or escape(header)] = [_cell(value) for value in values]
             alignment += "l" if isinstance(given[0], str) else "r"

@@ -13,16 +13,20 @@ from mmfewshot_ext.evaluation.comparison import Difference, paired_difference
 from mmfewshot_ext.io.files import read_json, write_text
 from mmfewshot_ext.io.tables import write_table
 
+from .domain_table import COLUMNS, MODEL, by_domain, crosses_domains
 from .latex import CHOSEN, DIFFERENCE, latex_table
+from .published import SOURCE, published_rows
 
 RESULTS, RECORDS, EPISODES = "results.json", "records.json", "episodes.json"
+DETAILS = "table_details"
 
 
 @dataclass(frozen=True)
 class Cell:
     """The finished test of one config, at one number of shots, on one fold if it has folds.
 
-    ``seed`` is that of its training, or ``None`` for a model that is not trained.
+    ``seed`` is that of its training, or ``None`` for a model that is not trained. ``model``
+    is equal in cells that test the same model.
     """
 
     config: str
@@ -30,14 +34,33 @@ class Cell:
     fold: int | None
     seed: int | None
     folder: Path
+    model: str
 
 
-def write_tables(cells: Sequence[Cell], out_dir: Path) -> str:
+def write_tables(cells: Sequence[Cell], out_dir: Path, published: bool = False) -> str:
     """Write ``table.md``, ``table.csv`` and ``table.tex``, and return the first.
 
-    A row is the mean over folds and seeds. Its difference is against the first row above it that
-    was tested on the same episodes.
+    For the cross-domain benchmark they have a column for each dataset, and the usual rows go to
+    ``table_details``. ``published`` adds the papers' rows.
     """
+    rows = _measured_rows(cells)
+    if published:
+        rows = sorted(rows + published_rows(rows), key=lambda row: row["Shots"])
+    keys = dict.fromkeys(key for row in rows for key in row if key != MODEL)
+    headers = sorted(keys, key=lambda header: header == SOURCE)
+    if not crosses_domains(rows):
+        for suffix in (".md", ".csv", ".tex"):  # they would belong to an earlier table
+            (out_dir / DETAILS).with_suffix(suffix).unlink(missing_ok=True)
+        return _write(out_dir / "table", headers, rows)
+    _write(out_dir / DETAILS, headers, rows)
+    rows = by_domain(rows)
+    headers = [header for header in COLUMNS if any(header in row for row in rows)]
+    return _write(out_dir / "table", headers, rows)
+
+
+def _measured_rows(cells: Sequence[Cell]) -> list[dict[str, Any]]:
+    """A row is the mean over folds and seeds. Its difference is against the first row above it
+    that was tested on the same episodes."""
     groups: dict[tuple[int, str], dict[int | None, list[Cell]]] = {}
     for cell in sorted(cells, key=lambda cell: cell.shots):
         groups.setdefault((cell.shots, cell.config), {}).setdefault(cell.seed, []).append(cell)
@@ -46,7 +69,7 @@ def write_tables(cells: Sequence[Cell], out_dir: Path) -> str:
     for (shots, config), by_seed in groups.items():
         runs = list(by_seed.values())
         row = {"Config": config, "Dataset": read_json(runs[0][0].folder / RESULTS)["dataset"]}
-        row |= {"Shots": shots, **_mean_scores(runs)}
+        row |= {"Shots": shots, MODEL: runs[0][0].model, **_mean_scores(runs)}
         episodes = (row["Dataset"], *((cell.folder / EPISODES).read_bytes() for cell in runs[0]))
         baseline = baselines.setdefault(episodes, runs)
         if baseline is not runs:
@@ -56,16 +79,19 @@ def write_tables(cells: Sequence[Cell], out_dir: Path) -> str:
         if chosen := {result.get("chosen_on_test_classes") for result in results} - {None, False}:
             row[CHOSEN] = "yes" if True in chosen else "perhaps"
         rows.append(row)
+    return rows
 
-    headers = list(dict.fromkeys(key for row in rows for key in row))
+
+def _write(stem: Path, headers: list[str], rows: list[dict[str, Any]]) -> str:
     body = [[_shown(row.get(header, "")) for header in headers] for row in rows]
     markdown = tabulate(body, headers, "github", disable_numparse=True)
     texts = [
         {**row, DIFFERENCE: str(row[DIFFERENCE])} if DIFFERENCE in row else row for row in rows
     ]
-    write_table(out_dir / "table.csv", headers, [dict.fromkeys(headers, "") | row for row in texts])
-    write_text(out_dir / "table.md", markdown + "\n")
-    write_text(out_dir / "table.tex", latex_table(headers, rows))
+    filled = [{header: row.get(header, "") for header in headers} for row in texts]
+    write_table(stem.with_suffix(".csv"), headers, filled)
+    write_text(stem.with_suffix(".md"), markdown + "\n")
+    write_text(stem.with_suffix(".tex"), latex_table(headers, rows))
     return markdown
 
 

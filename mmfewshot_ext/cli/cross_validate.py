@@ -40,6 +40,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--gpus", type=int, default=1, help="processes for each run")
     parser.add_argument("--slurm-partition", help="submit each run with srun")
     parser.add_argument("--amp", action="store_true", help="train with mixed precision")
+    parser.add_argument(
+        "--published", action="store_true", help="add the papers' rows, marked as published"
+    )
     add_cfg_options(parser)
     parser.add_argument(
         "--base-options",
@@ -73,5 +76,5 @@ def run(args: argparse.Namespace) -> None:
         cells = plan.run(args.configs, args.folds, shots)
     finally:
         signal.signal(signal.SIGTERM, usual_handler)
-    print(write_tables(cells, args.work_dir))
+    print(write_tables(cells, args.work_dir, args.published))
     print(f"Tables: {args.work_dir}/table.md, table.csv and table.tex")

@@ -4,14 +4,12 @@ from typing import Any, ClassVar
 
 import cv2
 import numpy as np
-import torch
-import torch.nn.functional as F
 from mmcv.transforms import BaseTransform
-from PIL import Image
 
 from mmfewshot_ext.registry import TRANSFORMS
 from mmfewshot_ext.structures import IGNORE
 
+from .squares import square_image, square_mask
 from .transforms import Letterbox
 
 
@@ -56,12 +54,9 @@ class HSNetStretch(BaseTransform):
     def transform(self, results: dict) -> dict:
         image = results["img"]
         results.update(ori_shape=image.shape[:2], img_shape=self.shape, pad_shape=self.shape)
-        results["img"] = np.array(
-            Image.fromarray(image).resize(self.shape, Image.Resampling.BILINEAR)
-        )
+        results["img"] = square_image(image, self.shape[0])
         if "gt_seg_map" in results:
-            mask = torch.tensor(np.ascontiguousarray(results["gt_seg_map"]))
-            results["gt_seg_map"] = F.interpolate(mask[None, None], self.shape)[0, 0].numpy()
+            results["gt_seg_map"] = square_mask(results["gt_seg_map"], self.shape[0])
         return results
 
 

@@ -264,4 +264,5 @@ class SegEpisodeDataset(EpisodeDataset):
     def protocol(self) -> dict[str, Any]:
         names = "images", "min_pixels", "box_supports"
         dropped = {"images_under_min_pixels": self.too_small}
-        return {name: getattr(self, name) for name in names} | dropped | self._authors_rules()
+        own = {name: getattr(self, name) for name in names}
+        return own | dropped | self._authors_rules() | self.reader.protocol()

@@ -80,10 +80,15 @@ def assert_matches(ours, theirs, keys):
         assert error <= 5e-5, key
 
 
+def in_mode(model, training):
+    """A change of mode has the backbone's fast copy made again, which takes a second."""
+    return model if model.training == training else model.train(training)
+
+
 @each_case
 @torch.no_grad()
 def test_outputs(shots, model):
-    batch, theirs = load_case(model.eval(), shots)
+    batch, theirs = load_case(in_mode(model, training=False), shots)
     supports = list(map(model.encode_support, batch["support_images"], batch["support_labels"]))
     outputs = model.compare(supports, model.encode_query(batch["query_images"][:, 0]))
     correlations = [f"correlation_{scale}" for scale in range(3)]
@@ -91,10 +96,21 @@ def test_outputs(shots, model):
     assert_matches(outputs, theirs, stages)
 
 
+@torch.no_grad()
+def test_an_object_too_small_for_the_grids_gives_finite_logits(model):
+    images = torch.randn(1, 3, 41, 41)
+    mask = torch.zeros(1, 41, 41, dtype=torch.uint8)
+    mask[0, 21, 22] = 1
+    support = in_mode(model, training=False).encode_support(images, mask)
+    assert not support["scale_2"].any()
+    outputs = model.compare([support], model.encode_query(images))
+    assert all(value.isfinite().all() for value in outputs.values())
+
+
 @each_case
 def test_training_step(shots, model):
     batch, theirs = load_case(model, shots)
-    model.train().zero_grad()
+    in_mode(model, training=True).zero_grad()
     for module in model.modules():
         if isinstance(module, torch.nn.Dropout | torch.nn.Dropout2d):
             module.eval()
@@ -112,17 +128,6 @@ def test_training_step(shots, model):
         expected |= {name: 0 for name in ours if "shot_net" in name}
     print(f"gradients: {max(abs(ours[k] / norm - 1) for k, norm in expected.items() if norm):.1e}")
     assert ours == pytest.approx(expected, rel=2e-4)
-
-
-@torch.no_grad()
-def test_an_object_too_small_for_the_grids_gives_finite_logits(model):
-    images = torch.randn(1, 3, 41, 41)
-    mask = torch.zeros(1, 41, 41, dtype=torch.uint8)
-    mask[0, 21, 22] = 1
-    support = model.eval().encode_support(images, mask)
-    assert not support["scale_2"].any()
-    outputs = model.compare([support], model.encode_query(images))
-    assert all(value.isfinite().all() for value in outputs.values())
 
 
 def test_it_needs_a_base_learner():

@@ -110,3 +110,21 @@ class Pascal5i(SegReader):
                     f"{len(self.classes)} classes (0 is the background, and 255 is ignored)"
                 )
         return areas
+
+
+@DATASETS.register_module()
+class PascalVOC(Pascal5i):
+    """The same files with no folds: all twenty classes are for training. As a ``train_reader``,
+    this is the source of the cross-domain benchmark.
+
+    Args:
+        data_root: ``VOCdevkit/VOC2012``.
+    """
+
+    name = "PASCAL VOC"
+
+    def __init__(self, data_root: str = "data/VOCdevkit/VOC2012"):
+        super().__init__(data_root)
+        self.fold = None
+        self.base_ids = sorted([*self.base_ids, *self.novel_ids])
+        self.novel_ids = []

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Any
 
 import cv2
 import numpy as np
@@ -117,6 +118,10 @@ class SegReader(Reader, ABC):
     def base_labels(self, labels: np.ndarray) -> np.ndarray:
         """A label map with the base learner's channels for labels."""
         return _relabel(labels, self.base_ids)
+
+    def protocol(self) -> dict[str, Any]:
+        """Options of the reader that must be stated with a test's scores."""
+        return {}
 
     def names(self, class_ids: Sequence[int]) -> list[str]:
         return [self.classes[class_id - 1] for class_id in class_ids]

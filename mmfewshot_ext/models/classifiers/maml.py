@@ -52,6 +52,9 @@ class EpisodeNorm(nn.Module):
 class MAMLHead(BaseModule):
     """A linear layer on the flattened features.
 
+    It starts at zero. An episode's classes come in any order, so random weights only add noise
+    that training would have to remove.
+
     Args:
         in_channels: The number of values in an image's features.
         num_ways: The most classes that a support can have.
@@ -60,6 +63,8 @@ class MAMLHead(BaseModule):
     def __init__(self, in_channels: int, num_ways: int):
         super().__init__()
         self.linear = nn.Linear(in_channels, num_ways)
+        nn.init.zeros_(self.linear.weight)
+        nn.init.zeros_(self.linear.bias)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.linear(features.flatten(1))
@@ -138,7 +143,13 @@ class MAML(FewShotClassifier):
                 f"{num_classes}: train one with num_ways={num_classes}"
             )
         order = content_key(features).argsort(stable=True)
-        pixels, labels = features[order], labels.to(features.device)[order]
+        keeps_graph = torch.is_grad_enabled()
+        # Some versions of PyTorch give no gradient at all in inference mode.
+        with torch.inference_mode(False), torch.set_grad_enabled(keeps_graph):
+            return self._adapted(features[order], labels.to(features.device)[order], num_classes)
+
+    def _adapted(self, pixels: Tensor, labels: Tensor, num_classes: int) -> Encoded:
+        """The weights after the steps on the examples, and any statistics for the queries."""
         weights = {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
         weights |= {
             f"head.{name}": weight[:num_classes] for name, weight in self.head.named_parameters()

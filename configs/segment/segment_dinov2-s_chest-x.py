@@ -1,0 +1,4 @@
+_base_ = "segment_dinov2-s_deepglobe.py"
+
+reader = dict(type="ChestXray")
+data_root = "data/LungSegmentation"
