@@ -1,4 +1,4 @@
-"""This package's side of the rows on PFENet and HSNet, each under its authors' protocol."""
+"""This package's side of the rows on PFENet, HSNet and HDMNet, each under its authors' protocol."""
 
 from common import FOLD_IMAGES, command
 from ours import parts, training_step
@@ -7,18 +7,18 @@ from mmfewshot_ext.engine.checkpoints.checkpoint import write_checkpoint
 from mmfewshot_ext.structures import Provenance
 
 PFENET, HSNET = "pfenet_r50-released_pascal-5i", "hsnet_r50-released_pascal-5i"
+HDMNET = "hdmnet_r50-released_pascal-5i"
 # Training on the authors' backbone, with its BatchNorm in training mode as they have it.
 PFENET_AUTHORS = "pfenet_r50-authors_pascal-5i"
-PFENET_OPTIONS = {
-    "model.backbone": dict(_delete_=True, type="DeepStemResNet", depth=50),
-    "model.batch_statistics": True,
-}
+DEEP_STEM = {"model.backbone": dict(_delete_=True, type="DeepStemResNet", depth=50)}
+PFENET_OPTIONS = DEEP_STEM | {"model.batch_statistics": True}
 
 
 def _fold(name, data):
     """`tools/test.py` on 20 images, with the fold's episodes per image, scaled to the fold.
 
     A fold is as long as the authors make it: 5,000 episodes for PFENet and 1,000 for HSNet.
+    HDMNet's authors repeat 1,000 episodes with ten seeds, and this times one seed.
     """
     cfg, model, dataset = parts(name, data.voc, "test")
     reader, root = dataset.reader, data.scratch / name
@@ -33,8 +33,9 @@ def _fold(name, data):
         ("test", name, root / "weights.pth", "--work-dir", root),
         len(images) / FOLD_IMAGES,
     )
-    start_up, _ = command(*line, num_episodes=1, data_root=root)
-    total, _ = command(*line, num_episodes=round(share * cfg.num_episodes), data_root=root)
+    options = dict(data_root=root, num_seeds=1)
+    start_up, _ = command(*line, num_episodes=1, **options)
+    total, _ = command(*line, num_episodes=round(share * cfg.num_episodes), **options)
     return start_up + (total - start_up) / share
 
 
@@ -46,9 +47,17 @@ def hsnet_fold(data):
     return _fold(HSNET, data)
 
 
+def hdmnet_fold(data):
+    return _fold(HDMNET, data)
+
+
 def pfenet_step(data):
     return training_step(PFENET_AUTHORS, data, **PFENET_OPTIONS)
 
 
 def hsnet_step(data):
     return training_step(HSNET, data)
+
+
+def hdmnet_step(data):
+    return training_step("hdmnet_r50_pascal-5i", data, **DEEP_STEM)

@@ -22,7 +22,7 @@ from tabulate import tabulate
 ROWS = (
     *("fold_test_1shot", "fold_test_5shot", "further_query", "episode"),
     *("stage_2_step", "dbam_step", "stage_1_step", "loading", "loading_first_epoch"),
-    *("pfenet_fold", "hsnet_fold", "pfenet_step", "hsnet_step"),
+    *("pfenet_fold", "hsnet_fold", "hdmnet_fold", "pfenet_step", "hsnet_step", "hdmnet_step"),
     *("relation_training", "classification_test", "default_query", "one_query_command"),
 )
 # The commands tune the allocator, but an inferencer leaves that to the program that it is in.
@@ -92,7 +92,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         data = Data(args.voc, args.mini, Path(scratch))
         for row in (row for row in args.rows if row in ROWS):
-            side = "ours_baselines" if row.startswith(("pfenet", "hsnet")) else "ours"
+            side = "ours_baselines" if row.startswith(("pfenet", "hsnet", "hdmnet")) else "ours"
             faster = replace(data, amp=args.amp, compile=args.compile)
             ours = apart(measure, side, row, faster, row not in THROUGH_AN_INFERENCER)
             cells = [f"ours {ours:.4g} s"]

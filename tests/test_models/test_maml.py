@@ -21,9 +21,7 @@ def small_maml(**options):
         train_steps=3,
         test_steps=2,
     )
-    model = MODELS.build(config | options).double()
-    model.head.linear.reset_parameters()  # at zero, the first step would not reach the backbone
-    return model
+    return MODELS.build(config | options).double()
 
 
 def images(*shape):
@@ -51,9 +49,8 @@ def gradient_errors(model):
     return errors
 
 
-@pytest.mark.parametrize("transductive", [False, True])
-def test_the_gradient_through_the_inner_steps_agrees_with_finite_differences(transductive):
-    error = max(gradient_errors(small_maml(transductive=transductive)))
+def test_the_gradient_through_the_inner_steps_agrees_with_finite_differences():
+    error = max(gradient_errors(small_maml()))
     print(f"largest error: {error:.1e}")
     assert error < 1e-7
 
@@ -87,6 +84,13 @@ def test_neither_the_examples_order_nor_the_other_queries_matter(mode):
         alone = [model.match(support, model.encode_query(each)) for each in queries.split(1)]
     assert expected.shape == (4, 3)
     torch.testing.assert_close(torch.cat(alone), expected.detach())
+
+
+def test_transductive_queries_have_their_own_statistics():
+    model, queries = small_maml(transductive=True).eval(), images(4)
+    support = model.encode_support(images(6), LABELS)
+    logits = [model.match(support, model.encode_query(gain * queries)) for gain in (1, 3)]
+    torch.testing.assert_close(*logits, atol=1e-3, rtol=0)
 
 
 def test_more_classes_than_outputs_are_refused():

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -46,9 +47,10 @@ class Deepglobe(BinaryMaskReader):
     def __init__(self, data_root: str = "data/Deepglobe", size: int | None = BENCHMARK_SIZE):
         super().__init__(list(COLOURS), data_root, size)
         self.places: dict[str, tuple[int, int]] = {}  # of the tiles that are cut from scenes
+        self._last_mask: dict[Path, np.ndarray] = {}  # indexing reads a scene's tiles in a row
 
     def find_pairs(self) -> dict[str, Pair]:
-        has_scenes = self.require("1", "train").name == "train"
+        has_scenes = self.require("train", *"123456").name == "train"
         return self._tiles_of_scenes() if has_scenes else self._prepared_tiles()
 
     def _prepared_tiles(self) -> dict[str, Pair]:
@@ -88,7 +90,9 @@ class Deepglobe(BinaryMaskReader):
         path = self.pairs[image_id].mask
         if image_id not in self.places:
             return super().stored_mask(image_id)
-        colours = _colours(_tile(read_mask(path, "RGB"), *self.places[image_id]))
+        if path not in self._last_mask:
+            self._last_mask = {path: read_mask(path, "RGB")}
+        colours = _colours(_tile(self._last_mask[path], *self.places[image_id]))
         return colours == COLOURS[image_id.partition("/")[0]]
 
 

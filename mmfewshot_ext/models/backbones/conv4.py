@@ -26,7 +26,6 @@ class Conv4(BaseModule):
         attention_blocks: The blocks, from 1, that get one.
         frozen_blocks: How many of the first blocks keep their weights and their BatchNorm
             statistics in training. The first two do most of the encoder's work.
-        stride: Of every convolution.
     """
 
     option_roles: ClassVar = {"frozen_blocks": Role.TRAINING}
@@ -41,7 +40,6 @@ class Conv4(BaseModule):
         attention_blocks: Sequence[int] = (1, 2),
         frozen_blocks: int = 0,
         init_cfg: dict | None = None,
-        stride: int = 1,
     ):
         super().__init__(init_cfg)
         if frozen_blocks not in range(len(paddings) + 1):
@@ -51,8 +49,8 @@ class Conv4(BaseModule):
         self.blocks = nn.Sequential()
         for number, padding in enumerate(paddings, start=1):
             attends = attention if number in attention_blocks else None
-            pool = number in pool_blocks
-            self.blocks.append(ConvBlock(in_channels, channels, padding, pool, attends, stride))
+            block = ConvBlock(in_channels, channels, padding, number in pool_blocks, attends)
+            self.blocks.append(block)
             in_channels = channels
         self.frozen_blocks = frozen_blocks
         self.blocks[:frozen_blocks].requires_grad_(False)

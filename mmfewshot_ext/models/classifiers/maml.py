@@ -52,9 +52,6 @@ class EpisodeNorm(nn.Module):
 class MAMLHead(BaseModule):
     """A linear layer on the flattened features.
 
-    It starts at zero. An episode's classes come in any order, so random weights only add noise
-    that training would have to remove.
-
     Args:
         in_channels: The number of values in an image's features.
         num_ways: The most classes that a support can have.
@@ -63,8 +60,6 @@ class MAMLHead(BaseModule):
     def __init__(self, in_channels: int, num_ways: int):
         super().__init__()
         self.linear = nn.Linear(in_channels, num_ways)
-        nn.init.zeros_(self.linear.weight)
-        nn.init.zeros_(self.linear.bias)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.linear(features.flatten(1))
@@ -90,15 +85,14 @@ class MAML(FewShotClassifier):
         train_steps: How many such steps a training episode takes.
         test_steps: How many any other support takes.
         first_order: Leave out the second derivatives, which is cheaper.
-        transductive: Normalise the queries by their own statistics, as the paper does. Otherwise
-            they get those of the examples, so that no query depends on another.
+        transductive: In testing, normalise the queries by their own statistics, as the paper does.
+            Otherwise they get those of the examples, so that no query depends on another.
     """
 
     option_roles: ClassVar = {
         "train_steps": Role.TRAINING,
         "first_order": Role.TRAINING,
         "test_steps": Role.ENCODING,
-        "transductive": Role.WEIGHTS,
     }
 
     def __init__(
@@ -158,7 +152,7 @@ class MAML(FewShotClassifier):
             with torch.no_grad() if self.first_order else contextlib.nullcontext():
                 gradients = grad(self._support_loss)(weights, pixels, labels)
             weights = {name: weights[name] - self.inner_rate * gradients[name] for name in weights}
-        if self.transductive:
+        if self.transductive and not self.training:
             return weights
         return weights | self._moments(weights, pixels)
 

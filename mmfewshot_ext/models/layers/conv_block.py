@@ -27,7 +27,6 @@ class ConvBlock(nn.Module):
         pool: Whether the block halves the map.
         attention: Config of a module, such as ``CSAMNeck``, that follows the ReLU and does
             the pooling. It is built with ``in_channels`` and ``pool``.
-        stride: Of the convolution.
     """
 
     def __init__(
@@ -37,10 +36,9 @@ class ConvBlock(nn.Module):
         padding: int,
         pool: bool,
         attention: dict | None = None,
-        stride: int = 1,
     ):
         super().__init__()
-        self.conv = nn.Conv2d(in_channels, channels, 3, stride, padding)
+        self.conv = nn.Conv2d(in_channels, channels, 3, padding=padding)
         self.norm = nn.BatchNorm2d(channels)
         self.padding = padding
         self.pool = pool
@@ -50,8 +48,7 @@ class ConvBlock(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         narrow = 9 * self.conv.in_channels <= self.conv.out_channels  # as an image is
-        plain = type(self.norm) is nn.BatchNorm2d and self.conv.stride == (1, 1)
-        if not plain or (self.norm.training and not narrow):
+        if type(self.norm) is not nn.BatchNorm2d or (self.norm.training and not narrow):
             return self._activate(self.norm(self.conv(x)))
         scale, shift = self._normalisation(lambda: self._moments_from_patches(x))
         kernel = self.conv.weight * scale[:, None, None, None]
