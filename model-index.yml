@@ -4,7 +4,9 @@ Import:
 - configs/csam/metafile.yml
 - configs/dbam/metafile.yml
 - configs/dinov2/metafile.yml
+- configs/hdmnet/metafile.yml
 - configs/hsnet/metafile.yml
+- configs/maml/metafile.yml
 - configs/pfenet/metafile.yml
 - configs/protonet/metafile.yml
 - configs/relation_net/metafile.yml
