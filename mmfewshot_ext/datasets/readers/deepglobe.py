@@ -54,7 +54,7 @@ class Deepglobe(BinaryMaskReader):
         return self._tiles_of_scenes() if has_scenes else self._prepared_tiles()
 
     def _prepared_tiles(self) -> dict[str, Pair]:
-        pairs = {}
+        pairs: dict[str, Pair] = {}
         for number, class_name in enumerate(self.classes, 1):
             folder = self.data_root / str(number) / "test"
             images = files_by_name(folder / "origin", ".jpg")

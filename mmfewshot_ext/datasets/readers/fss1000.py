@@ -34,7 +34,8 @@ class FSS1000(BinaryMaskReader):
             super().__init__(classes, data_root, size)
 
     def find_pairs(self) -> dict[str, Pair]:
-        root, pairs = self.require("."), {}
+        root = self.require(".")
+        pairs: dict[str, Pair] = {}
         for class_name in self.classes:
             folder = root / class_name
             found = self.paired(files_by_name(folder, ".jpg"), files_by_name(folder, ".png"))
