@@ -1,4 +1,4 @@
-# The paper's inner steps, with a schedule for one CPU core.
+# The paper's inner steps for five ways, with a schedule for one CPU core.
 _base_ = "../_base_/datasets/omniglot.py"
 
 model = dict(

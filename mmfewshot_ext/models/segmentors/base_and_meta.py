@@ -277,6 +277,11 @@ class BaseAndMetaSegmentor(FewShotSegmentor):
         outputs = self.compare(supports, query)
         losses = self.losses(outputs, truth)
         if self.loss_pfom:
+            if "features" not in supports[0]:
+                raise FewShotError(
+                    "loss_pfom needs the supports' features, which "
+                    f"{type(self.meta_learner).__name__} does not keep"
+                )
             on_supports = torch.cat([support["base_logits"] for support in supports])
             prototypes = pfom_prototypes(supports, on_supports, query, outputs)
             losses["loss_pfom"] = self.loss_pfom(*prototypes)
