@@ -3,10 +3,9 @@
 The fitted parts, a regression on patches and a head on pixels, are exact on images that resemble
 the examples. The matcher is coarser, but finds an everyday object in a scene of any kind. Each
 query is shared between the two by how familiar it is, and by how well the matcher can draw the
-examples' own masks.
+examples' own masks. Where colour alone tells the class apart, the colour rule overrules both.
 """
 
-import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,12 +13,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from mmfewshot_ext.compat import is_compiling
 from mmfewshot_ext.models.layers.patch_matcher import PatchMatcher
+from mmfewshot_ext.models.layers.resize import resize
 from mmfewshot_ext.structures import Encoded
 
 from . import views
-from .inversion import Inverted
-from .patch_regression import fit_regression, regress
+from .colour_rule import colour_logits, fit_colour_rule, weigh_palette
+from .legacy import is_legacy
+from .patch_regression import CELLS, regress
 from .pixel_features import Appearance, appearance_of, pixel_maps, variance_of
 from .pixel_head import apply_head, fit_head, sample_pixels
 from .scale import coverage, rescale
@@ -33,17 +35,25 @@ LEAST_PEAK = 0.3  # of the examples' peak: under this, the regression finds the 
 # A matcher that draws the examples at an IoU of 0.5 gets half of the say at this familiarity.
 EVEN_FAMILIARITY, FAMILIARITY_STEEPNESS = 0.56, 15.0
 MATCHER_STEEPNESS = 4.0  # turns the matcher's margin into a logit
-# Past a few examples of a class, its parts may follow them more closely, in proportion.
+# Past a few examples of a class, its head may follow them more closely, in proportion.
 FEW_EXAMPLES, MOST_FREEDOM = 5, 4
 FLOOR = 1e-3  # is added to probabilities, to keep their logarithms finite
 
 
 class View(NamedTuple):
-    """A part of an image as every class reads it: see :mod:`.views` and :class:`PatchMatcher`."""
+    """A part of an image as every class reads it.
+
+    Attributes:
+        whole: From :func:`views.read_whole`.
+        features: From :func:`views.patch_features`.
+        matching: What the matcher makes of it.
+        palette: From :func:`palette_of`.
+    """
 
     whole: Tensor
-    detail: Tensor
+    features: Tensor
     matching: Encoded
+    palette: Tensor
 
 
 class Evidence(NamedTuple):
@@ -55,6 +65,8 @@ class Evidence(NamedTuple):
         regressed_peak: The highest of the regression's scores. This and the rest are N x 1 x 1 x 1.
         matched_peak: The highest of the matcher's.
         matched_confidence: The matcher's confidence that the class is there.
+        colour_confidence: The colour rule's.
+        colour_say: How much the colour rule counts, from 0 to 1.
         familiarity: The mean cosine from a patch to the most similar patch of the examples.
     """
 
@@ -63,17 +75,19 @@ class Evidence(NamedTuple):
     regressed_peak: Tensor
     matched_peak: Tensor
     matched_confidence: Tensor
+    colour_confidence: Tensor
+    colour_say: Tensor
     familiarity: Tensor
 
     @staticmethod
     def joined(tiles: list[Tile], parts: Sequence["Evidence"]) -> "Evidence":
         """A whole image's evidence from its tiles', so that one rule decides in all of them."""
-        regressed, matched, *best, familiarity = map(list, zip(*parts, strict=True))
+        regressed, matched, *best, colour_say, familiarity = map(list, zip(*parts, strict=True))
         return Evidence(
             join(tiles, regressed),
             join(tiles, matched),
             *(torch.stack(values).amax(0) for values in best),
-            torch.stack(familiarity).mean(0),  # type: ignore[call-arg]
+            *(torch.stack(values).mean(0) for values in (colour_say, familiarity)),
         )
 
     def within(self, tile: Tile) -> "Evidence":
@@ -81,30 +95,15 @@ class Evidence(NamedTuple):
 
 
 def fit_class(
-    matcher: PatchMatcher,
-    backbone: Any,
-    shots: Sequence[Encoded],
-    details: Sequence[Tensor],
-    inverted: Sequence[Inverted],
-    zoom: int,
+    model: Any, shots: Sequence[Encoded], regression: Encoded, scores: Sequence[Tensor], zoom: int
 ) -> Encoded:
-    """Fit one class to its shots, given the detail of each at ``zoom`` and its inverted view."""
-    pairs = list(zip(shots, details, strict=True))
-    shown = sum(bool((shot["mask"] == 1).any()) for shot in shots)
+    """Fit the rest of a class's parts, given its regression and that one's scores of the shots."""
+    matcher, backbone = model.matcher, model.backbone
+    shown = sum(map(model.shows_class, shots))
     freedom = min(max(shown / FEW_EXAMPLES, 1), MOST_FREEDOM)
     matching = matcher.merge_shots(
         [matcher.encode_shots(s["whole"][:, -1], s["mask"][None], backbone)[0] for s in shots]
     )
-    regression = fit_regression(
-        itertools.chain(
-            (views.patch_features(shot["whole"], detail) for shot, detail in pairs),
-            (view.features() for view in inverted),
-        ),
-        [coverage(shot["mask"], detail.shape[3:]) for shot, detail in pairs]
-        + [view.coverage(shot["mask"]) for shot, view in zip(shots, inverted, strict=True)],
-        freedom,
-    )
-    scores = [regress(regression, views.patch_features(s["whole"], detail)) for s, detail in pairs]
     peak = torch.stack([each.max() for each in scores]).max().clamp(min=1e-3)
     samples, counts = [], []
     for shot, regressed in zip(shots, scores, strict=True):
@@ -113,7 +112,7 @@ def fit_class(
         appearance = appearance_of(rescale(shot["image"], grid, zoom))
         relative = _relative(regressed, regressed.max(), peak)
         maps = pixel_maps(relative, appearance, variance_of(small))
-        samples.append(sample_pixels(maps, shot["mask"]))
+        samples.append(sample_pixels(maps, appearance.image, shot["mask"]))
         counts.append(_matcher_counts(matcher, matching, shot, small))
     intersection, union, background = torch.stack(counts).sum(0)
     # With no background to learn from, the fitted parts would mark everything.
@@ -122,6 +121,7 @@ def fit_class(
         **_prefixed("matcher", matching),
         **_prefixed("regression", regression),
         **_prefixed("head", fit_head(samples, freedom)),
+        **_prefixed("colour", fit_colour_rule(samples)),
         "peak": peak,
         "small_object": peak.new_tensor(small_object(shot["mask"] for shot in shots)),
         "log_odds_of_matcher": odds,
@@ -131,10 +131,18 @@ def fit_class(
 
 def gather_evidence(matcher: PatchMatcher, support: Encoded, view: View) -> Evidence:
     """Score the patches of a view."""
-    regressed = regress(_part("regression", support), views.patch_features(view.whole, view.detail))
+    regressed = regress(_part("regression", support), view.features)
     matched, confidence = matcher.score(_part("matcher", support), view.matching)
     familiarity = views.similarities(view.whole, support["remembered"]).amax(2).mean(1)
-    values = regressed.amax((2, 3)), matched.amax(1), confidence, familiarity
+    if is_legacy(support):
+        colour_say = colour_confidence = torch.zeros_like(familiarity)
+    else:
+        colour_say, colour_confidence = weigh_palette(_part("colour", support), view.palette)
+        # Windows are joined at a whole number of cells for each patch of the view.
+        cells = CELLS * len(support["zoom"])
+        regressed = resize(regressed, [cells * side for side in view.whole.shape[3:]], False)
+    peaks = regressed.amax((2, 3)), matched.amax(1)
+    values = *peaks, confidence, colour_confidence, colour_say, familiarity
     enlarged = matcher.enlarge(matched, view.matching)
     return Evidence(regressed, enlarged, *(value.reshape(-1, 1, 1, 1) for value in values))
 
@@ -148,7 +156,8 @@ def decide(
 ) -> Encoded:
     """``logits`` of each pixel, and each image's ``confidence`` and ``familiarity``."""
     relative = _relative(evidence.regressed, evidence.regressed_peak, support["peak"])
-    fitted = apply_head(_part("head", support), pixel_maps(relative, appearance, variance))
+    maps = pixel_maps(relative, appearance, variance, by_colour=not is_legacy(support))
+    fitted = apply_head(_part("head", support), maps)
     matched = MATCHER_STEEPNESS * matcher.margin(evidence.matched, evidence.matched_peak)
     matched = F.interpolate(matched, fitted.shape[2:], mode="bilinear")
     strangeness = FAMILIARITY_STEEPNESS * (EVEN_FAMILIARITY - evidence.familiarity)
@@ -158,12 +167,24 @@ def decide(
         return from_fitted + share * (from_matcher - from_fitted)
 
     sides = [blend((sign * fitted).sigmoid(), (sign * matched).sigmoid()) for sign in (-1, 1)]
+    chances = torch.cat(sides, 1)
+    if not is_legacy(support) and (is_compiling() or evidence.colour_say.any()):
+        by_colour = evidence.colour_say * colour_logits(_part("colour", support), appearance.image)
+        chances = _overruled(chances, by_colour)
     present = (10 * (evidence.regressed_peak / support["peak"] - LEAST_PEAK)).sigmoid()
+    confidence = blend(present, evidence.matched_confidence)
     return {
-        "logits": (torch.cat(sides, 1) + FLOOR).log(),
-        "confidence": blend(present, evidence.matched_confidence).flatten(),
+        "logits": (chances + FLOOR).log(),
+        "confidence": torch.maximum(confidence, evidence.colour_confidence).flatten(),
         "familiarity": evidence.familiarity.flatten(),
     }
+
+
+def _overruled(chances: Tensor, logits: Tensor) -> Tensor:
+    """N x 2 x H x W chances with their odds multiplied. No chance is too small to be overruled."""
+    weighted = (chances + FLOOR) * torch.cat([-logits, logits], 1).sigmoid()
+    moved = weighted / weighted.sum(1, keepdim=True)
+    return (moved * (1 + 2 * FLOOR) - FLOOR).clamp(min=0)
 
 
 def _prefixed(name: str, tensors: Mapping[str, Tensor]) -> Encoded:

@@ -13,7 +13,6 @@ from torch import Tensor
 from mmfewshot_ext.structures import Encoded
 
 from . import views
-from .scale import coverage
 from .tiles import Tile, cut
 
 WEIGHT = 0.3  # of the negative, beside the example's weight of 1
@@ -27,12 +26,11 @@ class Inverted(NamedTuple):
 
     def features(self) -> Tensor:
         """Its patches, in the layout of :func:`views.patch_features`."""
-        return views.patch_features(self.whole, self.whole[:, :-1])
+        return views.patch_features(self.whole, views.unzoomed_detail(self.whole))
 
-    def coverage(self, mask: Tensor) -> Tensor:
-        """The example's mask on those patches. They stand for the whole example, at ``WEIGHT``."""
-        shares = self.tile.crop(coverage(mask, self.tile.grid)).flip(2)
-        return shares * (WEIGHT * len(cut(self.tile.grid)))
+    def mask(self, mask: Tensor) -> Tensor:
+        """The part of the example's mask that the view shows, mirrored as the view is."""
+        return self.tile.crop(mask).flip(1)
 
 
 def read_inverted(backbone: Any, shots: Sequence[Encoded], zoom: int) -> Inverted:

@@ -6,21 +6,28 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .colour_table import look_up, tally
+
 LEVELS = 4  # of the pyramid of filters, each at half the resolution of the one before
 CELL = 7  # pixels along the side of the cells in which scores are related to colours
 REACH = 3  # cells on each side that share one relation
 DAMPING = 0.01  # of that relation, as a share of the image's variance
+BINS = 12  # along each axis of the table that relates an image's colours to its scores
 
 
 class Appearance(NamedTuple):
     """The part of the pixels' features that is the same for all classes.
 
     Attributes:
-        colours: N x 3 x H x W, slightly blurred.
+        image: N x 3 x H x W, as it was given.
+        colours: The same, slightly blurred.
+        relative_colours: Those by the measure of the image's own colours, from -1 to 1.
         filters: The responses of each level of the pyramid, at that level's resolution.
     """
 
+    image: Tensor
     colours: Tensor
+    relative_colours: Tensor
     filters: list[Tensor]
 
 
@@ -34,7 +41,7 @@ def appearance_of(images: Tensor) -> Appearance:
     for level, coarser in zip(levels, [*levels[1:], None], strict=True):
         contrast = [] if coarser is None else [level - _resize(coarser, level.shape[2:])]
         filters.append(torch.cat([*contrast, *_relief(level.mean(1, keepdim=True))], 1))
-    return Appearance(levels[0], filters)
+    return Appearance(images, levels[0], _relative_colours(levels[0]), filters)
 
 
 def variance_of(images: Tensor) -> Tensor:
@@ -69,10 +76,42 @@ def follow_colours(scores: Tensor, colours: Tensor, variance: Tensor) -> Tensor:
     return (slope * colours).sum(1, keepdim=True) + offset
 
 
-def pixel_maps(scores: Tensor, appearance: Appearance, variance: Tensor) -> list[Tensor]:
-    """Every input of the pixel head, each at its own resolution. The two scores come first."""
-    guided = follow_colours(scores, appearance.colours, variance)
-    return [scores, guided, appearance.colours, *appearance.filters]
+def score_colours(scores: Tensor, relative_colours: Tensor) -> Tensor:
+    """For each pixel, the share of the image's pixels of its colour whose patches score high.
+
+    This carries what the patches found to all that looks the same in this image, however far away.
+    """
+    sample = _sample(relative_colours)
+    found = (8 * (_resize(scores, sample.shape[2:]) - 0.4)).sigmoid().flatten(1)
+    marked, total = (
+        tally(sample.flatten(2), each, BINS) for each in (found, torch.ones_like(found))
+    )
+    return look_up(marked / (total + 0.2), relative_colours)
+
+
+def pixel_maps(
+    scores: Tensor, appearance: Appearance, variance: Tensor, by_colour: bool = True
+) -> list[Tensor]:
+    """Every input of the pixel head, each at its own resolution. The scores come first."""
+    refined = [follow_colours(scores, appearance.colours, variance)]
+    if by_colour:
+        refined.append(score_colours(scores, appearance.relative_colours))
+    return [scores, *refined, appearance.colours, *appearance.filters]
+
+
+def _relative_colours(colours: Tensor) -> Tensor:
+    """Brightness and two hues, each centred on the image's mean and scaled by its spread."""
+    axes = F.normalize(colours.new_tensor([[1, 1, 1], [1, 0, -1], [1, -2, 1]]))
+    opponents = (colours.movedim(1, 3) @ axes.T).movedim(3, 1).contiguous()
+    sample = _sample(opponents)
+    variance = sample.var((2, 3), correction=0, keepdim=True)
+    spread = (variance + 0.02 * variance.sum(1, keepdim=True) + 1e-4).sqrt()
+    return ((opponents - sample.mean((2, 3), keepdim=True)) / (3 * spread)).tanh()
+
+
+def _sample(maps: Tensor) -> Tensor:
+    """The middle pixel of each cell."""
+    return maps[..., CELL // 2 :: CELL, CELL // 2 :: CELL]
 
 
 def _relief(grey: Tensor) -> list[Tensor]:

@@ -11,24 +11,26 @@ from mmfewshot_ext.models.fast.linear import dot
 from mmfewshot_ext.structures import IGNORE, Encoded
 
 PIXELS = 10_000  # drawn from each example
-SCORES = 2  # the first inputs are scores, and the rest describe the pixel's appearance
+SCORES = 3  # the first inputs are scores, and the rest describe the pixel's appearance
 HIDDEN, STEPS, BATCH, LEARNING_RATE = 32, 100, 768, 0.03
 # This share of a batch gets another pixel's appearance. The head then cannot decide by
 # appearance alone, which would fail in the first image that is lit or stained differently.
 MISLED = 0.4
+ENTROPY_WEIGHT = 0.3  # of the cross-entropy, beside the weight of 1 that Dice has
 # Before it is trained, the head cuts the patches' score at this level, with this steepness.
 FIRST_CUT, FIRST_STEEPNESS = 0.4, 8.0
 
 
 class Pixels(NamedTuple):
-    """Sampled pixels: their inputs, their labels, and the area that each stands for."""
+    """Sampled pixels: their inputs, unblurred colours and labels, and the area each stands for."""
 
     inputs: Tensor
+    colours: Tensor
     labels: Tensor
     areas: Tensor
 
 
-def sample_pixels(maps: Sequence[Tensor], mask: Tensor) -> Pixels:
+def sample_pixels(maps: Sequence[Tensor], image: Tensor, mask: Tensor) -> Pixels:
     """Draw labelled pixels of one example, favouring the class and whatever scores like it."""
     height, width = mask.shape
     suspected = F.interpolate(maps[0].clamp(0, 1).square(), mask.shape, mode="bilinear")[0, 0]
@@ -43,9 +45,12 @@ def sample_pixels(maps: Sequence[Tensor], mask: Tensor) -> Pixels:
     chosen = torch.searchsorted(cumulative, positions.clamp(max=cumulative[-1] - 1), right=True)
     places = torch.stack([(chosen % width + 0.5) / width, (chosen // width + 0.5) / height], 1)
     points = places[None, None] * 2 - 1
-    inputs = [F.grid_sample(m, points, padding_mode="border", align_corners=False) for m in maps]
+    *inputs, colours = (
+        F.grid_sample(each, points, padding_mode="border", align_corners=False)[0, :, 0].T
+        for each in (*maps, image)
+    )
     areas = 1 / chance.flatten()[chosen]
-    return Pixels(torch.cat(inputs, 1)[0, :, 0].T, mask.flatten()[chosen], areas / areas.mean())
+    return Pixels(torch.cat(inputs, 1), colours, mask.flatten()[chosen], areas / areas.mean())
 
 
 def fit_head(samples: Sequence[Pixels], freedom: float) -> Encoded:
@@ -56,7 +61,7 @@ def fit_head(samples: Sequence[Pixels], freedom: float) -> Encoded:
     steps, misled = round(STEPS * freedom), int(MISLED * BATCH / freedom)
     generator = torch.Generator().manual_seed(0)
     with torch.inference_mode(False), torch.enable_grad():
-        inputs, labels, areas = (torch.cat(parts) for parts in zip(*samples, strict=True))
+        inputs, _, labels, areas = (torch.cat(parts) for parts in zip(*samples, strict=True))
         device, width = inputs.device, inputs.shape[1]
         centre, spread = inputs.mean(0), inputs.std(0).clamp(min=1e-3)
         centre[:SCORES], spread[:SCORES] = FIRST_CUT, 0.25
@@ -75,7 +80,8 @@ def fit_head(samples: Sequence[Pixels], freedom: float) -> Encoded:
             predicted = logits.sigmoid() * area
             dice = 2 * (predicted * truth).sum() / ((predicted + truth * area).sum() + 1e-3)
             optimizer.zero_grad()
-            (F.binary_cross_entropy_with_logits(logits, truth) - dice).backward()
+            entropy = F.binary_cross_entropy_with_logits(logits, truth)
+            (ENTROPY_WEIGHT * entropy - dice).backward()
             optimizer.step()
     return {name: value.detach() for name, value in head.items()}
 

@@ -14,6 +14,8 @@ from mmfewshot_ext.structures import Encoded
 
 from . import scale, views
 from .class_model import FLOOR, Evidence, View, decide, gather_evidence
+from .colour_rule import palette_of
+from .legacy import reading_of
 from .pixel_features import appearance_of, variance_of
 from .scale import Shape
 from .specks import clear_specks
@@ -122,16 +124,18 @@ class QueryReader:
     def _evidence(self, supports: Mapping[int, Encoded], grid: Shape) -> dict[int, Evidence]:
         matcher, windows = self.model.matcher, [tile.grown() for tile in cut(grid)]
         parts: dict[int, list[Evidence]] = {label: [] for label in supports}
+        backbone, reading = self.model.backbone, reading_of(next(iter(supports.values())))
         for window in windows:
             pixels, whole = window.crop(self.image), self._whole(window)
             detail = self.detail if whole is self.whole else None
             if detail is None:
-                detail = views.read_detail(self.model.backbone, whole, pixels, _zoom(supports))
-            matching = matcher.encode_query(whole[:, -1], scale.rescale(pixels, window.shape))
+                detail = views.read_detail(backbone, whole, pixels, _zoom(supports), reading)
+            small = scale.rescale(pixels, window.shape)
+            features = views.patch_features(whole, detail, reading)
+            matching = matcher.encode_query(whole[:, -1], small)
+            view = View(whole, features, matching, palette_of(small, window.shape))
             for label, support in supports.items():
-                parts[label].append(
-                    gather_evidence(matcher, support, View(whole, detail, matching))
-                )
+                parts[label].append(gather_evidence(matcher, support, view))
         return {label: Evidence.joined(windows, own) for label, own in parts.items()}
 
     def _variance(self) -> Tensor:

@@ -1,13 +1,9 @@
 """The default segmentor: the shared steps, over the parts in this package."""
 
 import copy
-import hashlib
-import itertools
 import math
-import statistics
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -21,29 +17,13 @@ from mmfewshot_ext.models.layers.patch_matcher import PatchMatcher
 from mmfewshot_ext.models.options import Role
 from mmfewshot_ext.models.segmentors.base import FewShotSegmentor, Fit, Shot
 from mmfewshot_ext.registry import MODELS
-from mmfewshot_ext.structures import IGNORE, Encoded
+from mmfewshot_ext.structures import Encoded
 
 from . import scale, views
-from .class_model import fit_class
-from .inversion import read_inverted
+from .fitting import Fitter, Shots, digest
 from .query_reader import QueryReader
 
 LARGEST_SIZE = 16 * scale.SIZE
-
-Shots = Mapping[int, Sequence[Encoded]]
-
-
-class _FitByKey(NamedTuple):
-    """The result of :meth:`FittedSegmentor._fit`.
-
-    Attributes:
-        supports: Every class's support, by label.
-        held_out: By the ``key`` of an example's shots, what the other examples predict for it, at
-            the size of the shots' ``mask``. A class that no other example shows is left out.
-    """
-
-    supports: dict[int, Encoded]
-    held_out: dict[int, SegDataSample]
 
 
 def zoom_for(size: int | str) -> int | None:
@@ -117,7 +97,7 @@ class FittedSegmentor(FewShotSegmentor):
         image = images.half()
         whole = views.read_whole(self.backbone, image, grid)
         shared = {"image": image, "whole": whole, "side": whole.new_tensor(side)}
-        shared["key"] = torch.tensor(_digest(image))
+        shared["key"] = torch.tensor(digest(image))
         return [{**shared, "mask": mask.byte()} for mask in masks]
 
     def shows_class(self, shot: Encoded) -> bool:
@@ -127,7 +107,7 @@ class FittedSegmentor(FewShotSegmentor):
         return self.merge_classes({1: shots})[1]
 
     def merge_classes(self, shots: Shots) -> dict[int, Encoded]:
-        return self._fit(shots).supports
+        return Fitter(self, shots, zoom_for(self.size)).fit()
 
     def reading_at(self, size: int | str) -> "FittedSegmentor":
         model = copy.copy(self)
@@ -148,65 +128,27 @@ class FittedSegmentor(FewShotSegmentor):
         """The held-out examples are predicted from the features that the fit has read."""
         first = {shot.example: shot.encoded for own in shots.values() for shot in own}
         keys = {place: int(shot["key"]) for place, shot in first.items()}
-        groups = [{keys[place] for place in fold if place in keys} for fold in folds]
         encoded = {label: [shot.encoded for shot in own] for label, own in shots.items()}
-        fit = self._fit(encoded, groups, progress)
+        fitter = Fitter(self, encoded, zoom_for(self.size), progress)
+        supports, predicted = fitter.fit(progress=progress), {}
+        for fold in progress(folds, "Checking"):
+            left_out = {keys[place] for place in fold if place in keys}
+            predicted |= self._predict_left_out(fitter, left_out)
+        held_out = [(place, predicted[key]) for place, key in keys.items() if key in predicted]
         by_key = {keys[place]: shot["whole"][0, -1].mean((1, 2)) for place, shot in first.items()}
-        held_out = [(place, fit.held_out[k]) for place, k in keys.items() if k in fit.held_out]
         descriptors = F.normalize(torch.stack([by_key[key] for key in sorted(by_key)]))
-        return Fit(fit.supports, held_out, descriptors)
+        return Fit(supports, held_out, descriptors)
 
-    def _fit(
-        self,
-        shots: Shots,
-        folds: Sequence[Collection[int]] = (),
-        progress: Progress = lambda items, _: items,
-    ) -> _FitByKey:
-        """Choose one zoom for all classes, read each example at it once, and fit each class.
-
-        Args:
-            shots: Each class's shots, by label.
-            folds: Groups of examples, by their shots' ``key``. Each group is also predicted from
-                the other examples. That takes no further passes of the backbone.
-            progress: Wraps the items of each long stage, given a description, as ``tqdm`` does.
-        """
-        ordered = {label: _usable_in_order(own) for label, own in shots.items()}
-        if not all(any(map(self.shows_class, own)) for own in ordered.values()):
-            raise FewShotError("No support mask has a pixel of the class")
-        by_example = defaultdict(list)
-        for shot in itertools.chain(*ordered.values()):
-            by_example[int(shot["key"])].append(shot)
-        examples = {key: own[0] for key, own in by_example.items()}
-        side = statistics.median(shot["side"].item() for shot in examples.values())
-        masks = [[shot["mask"] for shot in own] for own in ordered.values()]
-        zoom = zoom_for(self.size) or scale.choose_zoom(masks, side)
-        details, inverted = {}, {}
-        for key, shot in progress(list(examples.items()), "Reading detail"):
-            details[key] = views.read_detail(
-                self.backbone, shot["whole"], shot["image"], zoom
-            ).half()
-            inverted[key] = read_inverted(self.backbone, by_example[key], zoom)
-
-        def fit_one(own: Sequence[Encoded]) -> Encoded:
-            keys = [int(shot["key"]) for shot in own]
-            further = [details[key] for key in keys], [inverted[key] for key in keys]
-            with torch.autocast(own[0]["whole"].device.type, enabled=False):
-                support = fit_class(self.matcher, self.backbone, own, *further, zoom)
-            # The zoom is a length, so that an exported graph refuses a support of another zoom.
-            peak = support["peak"]
-            return support | {"zoom": peak.new_ones(zoom), "side": peak.new_tensor(side)}
-
-        result = _FitByKey(_fit_each(fit_one, ordered, progress(list(ordered), "Fitting")), {})
-        for group in progress(folds, "Checking"):
-            rest = {k: [s for s in own if int(s["key"]) not in group] for k, own in ordered.items()}
-            rest = {k: own for k, own in rest.items() if any(map(self.shows_class, own))}
-            supports = _fit_each(fit_one, rest, rest)
-            for key in examples.keys() & group if supports else ():
-                shot = examples[key]
-                reader = QueryReader(self, shot["image"], shot["whole"], details[key])
-                result.held_out[key] = reader.segment(supports, reader.own_grid)
-            del supports  # before the next fold's are made
-        return result
+    def _predict_left_out(self, fitter: Fitter, keys: set[int]) -> dict[int, SegDataSample]:
+        """What the other examples predict for these, by key, at the size of their shots."""
+        supports, predicted = fitter.fit(left_out=keys), {}
+        if not supports:
+            return {}
+        for key in keys & fitter.examples.keys():
+            shot = fitter.examples[key]
+            reader = QueryReader(self, shot["image"], shot["whole"], fitter.details[key])
+            predicted[key] = reader.segment(supports, reader.own_grid)
+        return predicted
 
     def encode_query(self, images: Tensor) -> Encoded:
         """The ``image`` itself, and the view of the ``whole`` unless it is a long strip."""
@@ -253,33 +195,3 @@ class FittedSegmentor(FewShotSegmentor):
 
     def protocol(self) -> dict[str, Any]:
         return {**super().protocol(), "size": self.size}
-
-
-def _fit_each(
-    fit_one: Callable[[Sequence[Encoded]], Encoded], shots: Shots, labels: Iterable[int]
-) -> dict[int, Encoded]:
-    """Every class's support, in memory that is set aside for all of them at once.
-
-    A support that stayed where it was made would keep the space around it from being used again,
-    which takes several times its own size.
-    """
-    supports: dict[int, Encoded] = {}
-    for label in labels:
-        fitted = fit_one(shots[label])
-        if not supports:
-            supports = {
-                k: {name: v.new_empty(v.shape) for name, v in fitted.items()} for k in shots
-            }
-        for name, value in fitted.items():
-            supports[label][name].copy_(value)
-    return supports
-
-
-def _usable_in_order(shots: Sequence[Encoded]) -> list[Encoded]:
-    """The shots that have any labelled pixel, in an order that depends only on their content."""
-    usable = [shot for shot in shots if (shot["mask"] != IGNORE).any()]
-    return sorted(usable, key=lambda shot: (int(shot["key"]), _digest(shot["mask"])))
-
-
-def _digest(tensor: Tensor) -> int:
-    return int(hashlib.sha256(tensor.cpu().numpy().tobytes()).hexdigest()[:15], 16)

@@ -47,11 +47,11 @@ class Tile(NamedTuple):
         return maps[..., rows, columns]
 
 
-def cut(grid: Shape) -> list[Tile]:
-    """Tiles of about one view each, which cover the grid and do not overlap until they grow."""
+def cut(grid: Shape, side: float = VIEW) -> list[Tile]:
+    """Tiles of about ``side`` patches, which cover the grid and do not overlap until they grow."""
 
     def spans(length: int) -> list[range]:
-        count = max(round(length / VIEW), 1)
+        count = max(round(length / side), 1)
         edges = [index * length // count for index in range(count + 1)]
         return list(itertools.starmap(range, itertools.pairwise(edges)))
 

@@ -1,7 +1,7 @@
 """What the backbone sees of an image: a view of the whole, and enlarged tiles for the detail."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -9,32 +9,60 @@ from torch import Tensor
 
 from mmfewshot_ext.models.fast.linear import dot
 
-from .scale import PATCH, Shape, rescale
+from .scale import VIEW, Shape, rescale
 from .tiles import cut, join
 
 REMEMBERED_PATCHES = 1024
+QUARTERS = (1, 2, 3, 4)  # of the network, at whose ends its features are read
+
+
+class Reading(NamedTuple):
+    """Which features describe a patch.
+
+    Attributes:
+        detail: The quarters of the network that are read from enlarged tiles.
+        context: The quarters that are read from the view of the whole image.
+        density: The share of the zoom by which tiles are enlarged. Pixels get all of it.
+    """
+
+    detail: tuple[int, ...]
+    context: tuple[int, ...]
+    density: float
+
+
+READING = Reading(detail=(1, 2), context=(3, 4), density=0.75)
 
 
 def read_whole(backbone: Any, images: Tensor, grid: Shape) -> Tensor:
-    """N x 3 x C x h x w features of length 1, from an early, a late and the last block."""
-    return F.normalize(_run(backbone, rescale(images, grid), quarters=(1, 3, 4)), dim=2)
+    """N x 4 x C x h x w features of length 1, from the end of each quarter of the network."""
+    return F.normalize(_run(backbone, rescale(images, grid), QUARTERS), dim=2)
 
 
-def read_detail(backbone: Any, whole: Tensor, images: Tensor, zoom: int) -> Tensor:
-    """The early and the late block's features, at ``zoom`` times the resolution of ``whole``."""
+def read_detail(
+    backbone: Any, whole: Tensor, images: Tensor, zoom: int, reading: Reading = READING
+) -> Tensor:
+    """The features of the earlier blocks, at a finer resolution than ``whole`` if there is zoom."""
     if zoom == 1:
-        return whole[:, :-1]
-    enlarged = rescale(images, (whole.shape[3], whole.shape[4]), zoom)
-    tiles = [tile.grown() for tile in cut((enlarged.shape[2] // PATCH, enlarged.shape[3] // PATCH))]
-    parts = [_run(backbone, tile.crop(enlarged), quarters=(1, 3)) for tile in tiles]
+        return unzoomed_detail(whole, reading)
+    rows, columns = (round(side * zoom * reading.density) for side in whole.shape[3:])
+    enlarged = rescale(images, (rows, columns))
+    tiles = [tile.grown() for tile in cut((rows, columns), VIEW * reading.density)]
+    parts = [_run(backbone, tile.crop(enlarged), reading.detail) for tile in tiles]
     return F.normalize(join(tiles, parts), dim=2)
 
 
-def patch_features(whole: Tensor, detail: Tensor) -> Tensor:
-    """N x H x W x D: each patch of the detail, beside the last block's view of the same place."""
-    context = F.interpolate(whole[:, -1].float(), detail.shape[3:], mode="bilinear")
-    parts = [maps.movedim(1, 3) for maps in (*detail.float().unbind(1), context)]
-    return torch.cat(parts, 3) * whole.shape[1] ** -0.5
+def unzoomed_detail(whole: Tensor, reading: Reading = READING) -> Tensor:
+    return torch.stack([whole[:, quarter - 1] for quarter in reading.detail], 1)
+
+
+def patch_features(whole: Tensor, detail: Tensor, reading: Reading = READING) -> Tensor:
+    """N x H x W x D: each patch of the detail, beside the later blocks' view of the same place."""
+    context = [
+        F.interpolate(whole[:, quarter - 1].float(), detail.shape[3:], mode="bilinear")
+        for quarter in reading.context
+    ]
+    parts = [maps.movedim(1, 3) for maps in (*detail.float().unbind(1), *context)]
+    return torch.cat(parts, 3) * len(parts) ** -0.5
 
 
 def remember(wholes: list[Tensor]) -> Tensor:
