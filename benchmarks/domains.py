@@ -107,6 +107,10 @@ def read_set(folder):
     ]
 
 
+def rolled(pair):
+    return [np.roll(each, each.shape[1] // 2, axis=1) for each in pair]
+
+
 def mean_iou(predict, pairs, num_classes):
     counts = np.zeros((num_classes, 2))
     for image, truth in pairs:
@@ -130,10 +134,13 @@ def main():
         help="default, forest, probe, or the names of configs",
     )
     parser.add_argument("--again", action="store_true", help="also segment the examples again")
+    parser.add_argument(
+        "--rolled", action="store_true", help="also roll the queries by half their width"
+    )
     args = parser.parse_args()
     keep_freed_memory()
     runs = [(method, shots) for method in args.methods for shots in args.shots]
-    kinds = ["", " again"][: 1 + args.again]
+    kinds = ["", *(f" {kind}" for kind in ("again", "rolled") if getattr(args, kind))]
     print("| Set |", " | ".join(f"{m} {k}{kind}" for m, k in runs for kind in kinds), "|")
     print("|---" * (1 + len(runs) * len(kinds)) + "|")
     rows = []
@@ -144,8 +151,9 @@ def main():
         num_classes = len((folder / "classes.txt").read_text().strip().splitlines())
         for method, shots in runs:
             predict = fit(method, pairs[:shots])
-            scored = [pairs[-args.queries :], pairs[:shots]][: len(kinds)]
-            row += [mean_iou(predict, each, num_classes) for each in scored]
+            queries = pairs[-args.queries :]
+            scored = {"": queries, " again": pairs[:shots], " rolled": map(rolled, queries)}
+            row += [mean_iou(predict, scored[kind], num_classes) for kind in kinds]
         rows.append(row)
         print(f"| `{folder.name}` |", " | ".join(f"{x:.1f}" for x in row), "|", flush=True)
     if not rows:

@@ -34,6 +34,9 @@ OWN_PEAK = 0.85
 LEAST_PEAK = 0.3  # of the examples' peak: under this, the regression finds the class absent
 # A matcher that draws the examples at an IoU of 0.5 gets half of the say at this familiarity.
 EVEN_FAMILIARITY, FAMILIARITY_STEEPNESS = 0.56, 15.0
+# The fitted parts know nothing of a scene that is less familiar than this. There, the matcher
+# counts as able to draw the class, however small the examples' objects were.
+FOREIGN, FOREIGN_STEEPNESS, ABLE_LOG_ODDS = 0.475, 40.0, 1.0
 MATCHER_STEEPNESS = 4.0  # turns the matcher's margin into a logit
 # Past a few examples of a class, its head may follow them more closely, in proportion.
 FEW_EXAMPLES, MOST_FREEDOM = 5, 4
@@ -160,8 +163,7 @@ def decide(
     fitted = apply_head(_part("head", support), maps)
     matched = MATCHER_STEEPNESS * matcher.margin(evidence.matched, evidence.matched_peak)
     matched = F.interpolate(matched, fitted.shape[2:], mode="bilinear")
-    strangeness = FAMILIARITY_STEEPNESS * (EVEN_FAMILIARITY - evidence.familiarity)
-    share = (support["log_odds_of_matcher"] + strangeness).sigmoid()
+    share = _share_of_matcher(support, evidence.familiarity)
 
     def blend(from_fitted: Tensor, from_matcher: Tensor) -> Tensor:
         return from_fitted + share * (from_matcher - from_fitted)
@@ -178,6 +180,14 @@ def decide(
         "confidence": torch.maximum(confidence, evidence.colour_confidence).flatten(),
         "familiarity": evidence.familiarity.flatten(),
     }
+
+
+def _share_of_matcher(support: Encoded, familiarity: Tensor) -> Tensor:
+    log_odds = support["log_odds_of_matcher"]
+    if not is_legacy(support):
+        least = (FOREIGN_STEEPNESS * (FOREIGN - familiarity)).clamp(max=ABLE_LOG_ODDS)
+        log_odds = torch.maximum(log_odds, least)
+    return (log_odds + FAMILIARITY_STEEPNESS * (EVEN_FAMILIARITY - familiarity)).sigmoid()
 
 
 def _overruled(chances: Tensor, logits: Tensor) -> Tensor:

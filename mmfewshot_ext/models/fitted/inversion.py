@@ -1,7 +1,8 @@
-"""One more view of each example: a part of it, mirrored, with dark and bright exchanged.
+"""One more view of each example: a part of it, turned upside down, with dark and bright exchanged.
 
 From bright cells on black alone, the regression learns that whatever is bright is a cell, and then
 marks the whole of a bright slide. The photographic negative makes it rely on shape and texture too.
+Turning it moves every object, so that a layout which all examples share tells less.
 """
 
 from collections.abc import Sequence
@@ -29,8 +30,8 @@ class Inverted(NamedTuple):
         return views.patch_features(self.whole, views.unzoomed_detail(self.whole))
 
     def mask(self, mask: Tensor) -> Tensor:
-        """The part of the example's mask that the view shows, mirrored as the view is."""
-        return self.tile.crop(mask).flip(1)
+        """The part of the example's mask that the view shows, turned as the view is."""
+        return self.tile.crop(mask).flip(0, 1)
 
 
 def read_inverted(backbone: Any, shots: Sequence[Encoded], zoom: int) -> Inverted:
@@ -43,5 +44,5 @@ def read_inverted(backbone: Any, shots: Sequence[Encoded], zoom: int) -> Inverte
     # Whole numbers add up to the same in any order of the classes.
     shares = areas * 2**20 // areas.sum(1, keepdim=True).clamp(min=1)
     tile = tiles[int(shares.sum(0).argmax())]
-    whole = views.read_whole(backbone, -tile.crop(shots[0]["image"]).flip(3), tile.shape)
+    whole = views.read_whole(backbone, -tile.crop(shots[0]["image"]).flip(2, 3), tile.shape)
     return Inverted(tile, whole.half())

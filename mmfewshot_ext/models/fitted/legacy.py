@@ -1,7 +1,8 @@
 """How a support from release 0.2.0 differs, so that it still gives the masks that it gave.
 
 It reads other blocks, from larger tiles. It has no colour rule, and its head does not take the
-score of a pixel's colour. Its regression has one output for a patch, which its shape tells.
+score of a pixel's colour. Its regression has one output for a patch, which its shape tells. Its
+matcher gets no more say in a foreign scene.
 """
 
 from mmfewshot_ext.structures import Encoded

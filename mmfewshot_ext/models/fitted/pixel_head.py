@@ -11,6 +11,7 @@ from mmfewshot_ext.models.fast.linear import dot
 from mmfewshot_ext.structures import IGNORE, Encoded
 
 PIXELS = 10_000  # drawn from each example
+BAND = 32  # rows of pixels that are decided at once, which then stay in the processor's cache
 SCORES = 3  # the first inputs are scores, and the rest describe the pixel's appearance
 HIDDEN, STEPS, BATCH, LEARNING_RATE = 32, 100, 768, 0.03
 # This share of a batch gets another pixel's appearance. The head then cannot decide by
@@ -90,7 +91,8 @@ def apply_head(head: Encoded, maps: Sequence[Tensor]) -> Tensor:
     """N x 1 x H x W logits of the class, at the resolution of the guided score."""
     size = maps[1].shape[2:]
     full = [m if m.shape[2:] == size else F.interpolate(m, size, mode="bilinear") for m in maps]
-    return _logits(head, torch.cat([each.movedim(1, 3) for each in full], 3))[:, None].float()
+    bands = zip(*(each.movedim(1, 3).split(BAND, 1) for each in full), strict=True)
+    return torch.cat([_logits(head, torch.cat(band, 3)) for band in bands], 1)[:, None].float()
 
 
 def _logits(head: Encoded, inputs: Tensor) -> Tensor:
