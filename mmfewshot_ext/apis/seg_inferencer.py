@@ -79,10 +79,13 @@ class FewShotSegInferencer(FewShotInferencer):
         return self._support(examples, **learn(model, self.pipeline, examples, check))
 
     def notes(self, support: Support) -> list[str]:
-        """What the model has to tell the user about the classes of a support, a line each."""
+        """What the model has to tell the user about a support and its classes, a line each."""
         model = self._user_of(support).model
         remarks = {label: model.describe_support(each) for label, each in support.encoded.items()}
-        return [f"{support.classes[label]} {text}" for label, text in remarks.items() if text]
+        lines = [f"{support.classes[label]} {text}" for label, text in remarks.items() if text]
+        if size := model.size_of(next(iter(support.encoded.values()))):
+            lines.append(f"Size: images are read at {size} pixels a side")
+        return lines
 
     def __call__(
         self,

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mmfewshot_ext.errors import PROGRESS_DELAY, FewShotError
+from mmfewshot_ext.forecast import Forecast
 
 from .options import add_cfg_options
 
@@ -168,7 +169,7 @@ def follow(
 
     from mmfewshot_ext.labelling.job import run_through
 
-    outcomes = []
+    outcomes, forecast = [], Forecast(job.queries.total)
     with tqdm(total=job.queries.total, unit="image", delay=PROGRESS_DELAY, disable=None) as bar:
 
         def take(result: Any) -> None:
@@ -176,6 +177,11 @@ def follow(
             bar.update()
             if outcomes[-1].error:
                 tqdm.write(f"error: {outcomes[-1].error}", file=sys.stderr)
+            if outcomes[-1].is_reused or not outcomes[-1].has_result:
+                forecast.skip()
+            elif left := forecast.step():
+                line = f"About {left} to go, for {forecast.remaining} of {job.queries.total} images"
+                tqdm.write(line, file=sys.stderr)
 
         return outcomes, run_through(run, take)
 

@@ -4,14 +4,18 @@ import cv2
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mmfewshot_ext import forecast
 from mmfewshot_ext.apis import FewShotSegInferencer
 from mmfewshot_ext.apis.export import export_onnx
 from mmfewshot_ext.engine.config.catalog import load_config
 from mmfewshot_ext.errors import FewShotError
-from mmfewshot_ext.models.fitted import scale, specks, tiles
+from mmfewshot_ext.models.fitted import colour_table, scale, specks, tiles
+from mmfewshot_ext.models.fitted.fitting import Fitter
+from mmfewshot_ext.models.segmentors.base import Shot
 
 TINY = {"pretrained": False, "depth": 1, "embed_dim": 24, "num_heads": 1}
 OPTIONS = {f"model.backbone.{key}": value for key, value in TINY.items()}
@@ -41,6 +45,13 @@ def encode(segment, *scenes, **options):
     return segment.encode_support(*map(list, zip(*scenes, strict=True)), **options)
 
 
+@pytest.fixture(scope="module")
+def disc(segment):
+    """A support for the disc alone."""
+    image, labels = scene(0)
+    return encode(segment, (image, labels == 1))
+
+
 def iou(segment, support, image, truth):
     predicted = segment(image, support)["predictions"][0]
     pairs = [(predicted == label, truth == label) for label in support.classes]
@@ -50,7 +61,7 @@ def iou(segment, support, image, truth):
 def test_thin_objects_are_zoomed_and_drawn_to_the_pixel(segment, tmp_path):
     encode(segment, scene(0, thickness=1)).save(tmp_path / "support")
     support = segment.load_support(tmp_path / "support")
-    assert len(support.encoded[1]["zoom"]) == 2
+    assert segment.notes(support) == ["Size: images are read at 896 pixels a side"]
     assert iou(segment, support, *scene(1, thickness=1)) > 0.8
 
 
@@ -65,6 +76,48 @@ def test_the_order_of_examples_and_classes_changes_nothing(segment):
         assert all(torch.equal(value, second[3 - label][k]) for k, value in first[label].items())
 
 
+def test_colour_decides_when_classes_change_places(segment):
+    colours = np.array([(110, 110, 110), (40, 40, 220), (40, 80, 220)])
+    rng, labels = np.random.default_rng(0), scene(0)[1]
+
+    def picture(labels):
+        return (colours[labels] + rng.normal(0, 4, (200, 200, 3))).clip(0, 255).astype(np.uint8)
+
+    support = encode(segment, (picture(labels), labels == 1))
+    swapped = np.uint8([0, 2, 1])[labels]
+    assert iou(segment, support, picture(swapped), swapped) > 0.95
+
+
+def test_examples_that_show_nothing_but_one_class_are_refused(segment):
+    image, labels = scene(0)
+    for mask in np.ones_like(labels), np.where(labels == 1, 1, 255).astype(np.uint8):
+        with pytest.raises(FewShotError, match="any background, only the class disc"):
+            encode(segment, (image, mask), classes={1: "disc"})
+
+
+def test_a_filled_example_among_classes_that_leave_no_background_is_used(segment):
+    image, labels = scene(0)
+    covered = np.where(labels == 1, 1, 2).astype(np.uint8)
+    filled = cv2.resize(image[-10:], (200, 200)), np.full_like(labels, 2)
+    support = encode(segment, (image, covered), filled, check=False)
+    image, labels = scene(1)
+    assert iou(segment, support, image, np.where(labels == 1, 1, 2)) > 0.9
+
+
+@given(st.integers(2, 8), st.integers(0, 100))
+def test_a_colour_table_is_read_as_it_is_filled(bins, seed):
+    generator = torch.Generator().manual_seed(seed)
+    colours = torch.rand(2, 3, 20, generator=generator) * 2.4 - 1.2
+    weights = torch.rand(2, 20, generator=generator)
+    tables = torch.rand(2, bins, bins, bins, generator=generator)
+    read = colour_table.look_up(tables, colours[:, :, None])[:, 0, 0]
+    points = colours.flip(1).mT[:, None, None].clamp(-1, 1)
+    expected = F.grid_sample(tables[:, None], points, align_corners=True)[:, 0, 0, 0]
+    torch.testing.assert_close(read, expected)
+    filled = colour_table.tally(colours, weights, bins)
+    torch.testing.assert_close((filled * tables).sum((1, 2, 3)), (read * weights).sum(1))
+
+
 def test_strokes_are_enough(segment):
     image, labels = scene(0)
     strokes = np.full_like(labels, 255)
@@ -73,20 +126,22 @@ def test_strokes_are_enough(segment):
     assert iou(segment, support, *scene(1)) > 0.9
 
 
-def test_a_long_strip_is_read_in_windows_and_an_empty_image_stays_empty(segment):
+def test_a_long_strip_is_read_in_windows_and_an_empty_image_stays_empty(
+    segment, monkeypatch, caplog
+):
+    monkeypatch.setattr(forecast, "PATIENCE", 0)
     support, (image, labels) = encode(segment, scene(0)), scene(1)
     empty = np.tile(image[-10:], (20, 1, 1))
     strip = np.hstack([image, empty, empty, image[:, ::-1], image])
     truth = np.hstack([labels, 0 * labels, 0 * labels, labels[:, ::-1], labels])
     assert iou(segment, support, strip, truth) > 0.93
+    assert len([line for line in caplog.messages if "read in 4 windows: about" in line]) == 1
     assert not segment(empty, support)["predictions"][0].any()
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 40), (4, 2000), (333, 517)])
-def test_a_query_of_any_shape_gets_a_mask_of_that_shape(segment, shape):
-    image, labels = scene(0)
-    support = encode(segment, (image, labels == 1))
-    assert segment(cv2.resize(image, shape[::-1]), support)["predictions"][0].shape == shape
+def test_a_query_of_any_shape_gets_a_mask_of_that_shape(segment, disc, shape):
+    assert segment(cv2.resize(scene(0)[0], shape[::-1]), disc)["predictions"][0].shape == shape
 
 
 @given(st.integers(1, 20_000), st.integers(1, 20_000))
@@ -109,9 +164,16 @@ def test_a_held_out_example_is_predicted_without_its_own_mask(segment):
         model.encode_shots(model.prepare([image]), mask)[0]
         for image, mask in zip((first, second), masks, strict=True)
     ]
-    key = int(shots[0]["key"])
-    sample = model._fit({1: shots}, folds=[[key]]).held_out[key]
+    placed = [Shot(place, True, shot) for place, shot in enumerate(shots)]
+    fit = model.fit({1: placed}, [[0]], None, lambda items, _: items)
+    ((place, sample),) = fit.held_out
+    assert place == 0
     assert (sample.pred_sem_seg.data[0].numpy() == (truth == 1)).mean() > 0.99
+    left_out = Fitter(model, {1: shots}, 1).fit(left_out={int(shots[0]["key"])})[1]
+    alone = model.merge_shots(shots[1:])
+    torch.testing.assert_close(
+        left_out["regression_slope"], alone["regression_slope"], rtol=0, atol=0.02
+    )
     assert 0 <= sample.uncertainty < 0.3 and sample.familiarity > 0.6
 
 
@@ -121,13 +183,13 @@ def test_an_impossible_size_is_refused(size):
         build(**{"model.size": size})
 
 
-def test_the_exported_graphs_take_supports_of_their_own_size_only(segment, tmp_path):
+def test_the_exported_graphs_take_supports_of_their_own_size_only(disc, tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
     pytest.importorskip("onnxscript")
     assert export_onnx(load_config("segment_dinov2-s", OPTIONS), None, tmp_path)["size"] == 448
     session = onnxruntime.InferenceSession(tmp_path / "match.onnx")
     shapes = {node.name: node.shape for node in session.get_inputs()}
-    support = encode(segment, scene(0)).encoded[1]
+    support = disc.encoded[1]
     assert all(shapes[f"support.{key}"] == list(value.shape) for key, value in support.items())
     assert shapes["support.zoom"] == [1]
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.io.annotations.image_annotation import Annotation
 from mmfewshot_ext.io.images import Look
 from mmfewshot_ext.labelling.folds import choose_folds
@@ -32,11 +33,14 @@ def learn(
         What that gives, under the names that :class:`Support` has for it.
     """
     shown, checksums, looks = [], [], []
+    has_background = False
 
     def annotations() -> Iterator[Annotation]:
+        nonlocal has_background
         for index in progress(range(len(examples)), "Reading the masks"):
             example, stored = examples.read(index)
             shown.append(example.annotation.labels)
+            has_background = has_background or not example.annotation.label_map().all()
             checksums.append(pixel_checksum(stored))
             if example.annotation.labels:  # by itself, a blank frame would be stretched to noise
                 looks.append(example.picture.look())
@@ -47,6 +51,12 @@ def learn(
         return Entry(loaded, model.encode_query(model.prepare([loaded["img"]])))
 
     necks = choose_necks(annotations())
+    labels = set().union(*shown)
+    if len(labels) == 1 and not has_background:
+        raise FewShotError(
+            f"No example shows any background, only the class {examples.classes[labels.pop()]}: "
+            "mark some pixels that are not of it, or add an image without it"
+        )
     examples = examples.with_look(Look.of_all(looks) if looks else None)
     folds = choose_folds(shown, checksums) if check else []
     shots = collect_shots(model, pipeline, examples)

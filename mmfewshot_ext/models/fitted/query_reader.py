@@ -1,7 +1,8 @@
 """Segmenting a query of any size, in windows that each show about as much as an example."""
 
+import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from mmengine.structures import PixelData
 from mmseg.structures import SegDataSample
 from torch import Tensor
 
+from mmfewshot_ext.forecast import Forecast
 from mmfewshot_ext.structures import Encoded
 
 from . import scale, views
@@ -125,7 +127,7 @@ class QueryReader:
         matcher, windows = self.model.matcher, [tile.grown() for tile in cut(grid)]
         parts: dict[int, list[Evidence]] = {label: [] for label in supports}
         backbone, reading = self.model.backbone, reading_of(next(iter(supports.values())))
-        for window in windows:
+        for window in _announced(windows):
             pixels, whole = window.crop(self.image), self._whole(window)
             detail = self.detail if whole is self.whole else None
             if detail is None:
@@ -158,6 +160,23 @@ class QueryReader:
                 )
                 for label, each in supports.items()
             }
+
+
+def _announced(windows: list[Tile]) -> Iterator[Tile]:
+    """The same windows, with a warning if reading them turns out to take long."""
+    if len(windows) == 1:  # as in an exported graph, which has no clock
+        yield from windows
+        return
+    forecast = Forecast(len(windows))
+    for window in windows:
+        yield window
+        if left := forecast.step():
+            logging.getLogger(__name__).warning(
+                "This image shows far more than an example does, so it is read in %d windows: "
+                "about %s to go. Examples that show more would be quicker",
+                len(windows),
+                left,
+            )
 
 
 def _zoom(supports: Mapping[int, Encoded]) -> int:

@@ -114,6 +114,9 @@ class FittedSegmentor(FewShotSegmentor):
         model.size = size
         return model
 
+    def size_of(self, support: Encoded) -> int:
+        return scale.SIZE * len(support["zoom"])
+
     def fix_input_size(self) -> int:
         self.size = scale.SIZE * (zoom_for(self.size) or 1)
         return self.size

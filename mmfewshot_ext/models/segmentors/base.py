@@ -196,6 +196,10 @@ class FewShotSegmentor(FewShotModel):
         """Anything that a user should know about a class's support, to follow its name."""
         return None
 
+    def size_of(self, support: Encoded) -> int | None:
+        """The side at which images are read for a support, if the support decides that."""
+        return None
+
     def protocol(self) -> dict[str, Any]:
         return {"threshold": self.threshold}
 
