@@ -1,5 +1,6 @@
 """A network of one hidden layer that decides each pixel, and is trained on the examples' pixels."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -7,11 +8,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmfewshot_ext.models.fast.linear import dot
+from mmfewshot_ext.compat import is_compiling
+from mmfewshot_ext.models.layers.resize import resize
 from mmfewshot_ext.structures import IGNORE, Encoded
 
 PIXELS = 10_000  # drawn from each example
-BAND = 32  # rows of pixels that are decided at once, which then stay in the processor's cache
+BAND = 8192  # pixels that a CPU decides at once, so that they stay in its cache
 SCORES = 3  # the first inputs are scores, and the rest describe the pixel's appearance
 HIDDEN, STEPS, BATCH, LEARNING_RATE = 32, 100, 768, 0.03
 # This share of a batch gets another pixel's appearance. The head then cannot decide by
@@ -77,7 +79,7 @@ def fit_head(samples: Sequence[Pixels], freedom: float) -> Encoded:
             optimizer.param_groups[0]["lr"] = LEARNING_RATE * (1 - step / steps)
             batch, truth, area = inputs[chosen], labels[chosen].float(), areas[chosen]
             batch[:misled, SCORES:] = inputs[others[:misled], SCORES:]
-            logits = _logits(head, batch)
+            logits = _logits(head, batch.T)
             predicted = logits.sigmoid() * area
             dice = 2 * (predicted * truth).sum() / ((predicted + truth * area).sum() + 1e-3)
             optimizer.zero_grad()
@@ -90,13 +92,18 @@ def fit_head(samples: Sequence[Pixels], freedom: float) -> Encoded:
 def apply_head(head: Encoded, maps: Sequence[Tensor]) -> Tensor:
     """N x 1 x H x W logits of the class, at the resolution of the guided score."""
     size = maps[1].shape[2:]
-    full = [m if m.shape[2:] == size else F.interpolate(m, size, mode="bilinear") for m in maps]
-    bands = zip(*(each.movedim(1, 3).split(BAND, 1) for each in full), strict=True)
-    return torch.cat([_logits(head, torch.cat(band, 3)) for band in bands], 1)[:, None].float()
+    planes = [resize(each, size, align_corners=False).flatten(2) for each in maps]
+    band = BAND if maps[1].is_cpu and not is_compiling() else math.prod(size)
+    bands = zip(*(each.split(band, 2) for each in planes), strict=True)
+    logits = [_logits(head, torch.cat(inputs, 1)) for inputs in bands]
+    return torch.cat(logits, 1).reshape(-1, 1, *size).float()
 
 
 def _logits(head: Encoded, inputs: Tensor) -> Tensor:
+    """... x P logits from the ... x D x P inputs of P pixels."""
     first = head["first"] / head["spread"]  # which standardises the inputs at no cost
-    hidden = dot(inputs, first, head["first_bias"] - first @ head["centre"]).relu_()
-    untrained = FIRST_STEEPNESS * (inputs[..., 0] - FIRST_CUT)
-    return untrained + hidden @ head["second"] + head["second_bias"]
+    bias = head["first_bias"] - first @ head["centre"]
+    hidden = (first.expand(*inputs.shape[:-2], -1, -1) @ inputs).add_(bias[:, None]).relu_()
+    second = head["second"].expand(*inputs.shape[:-2], 1, -1)
+    untrained = FIRST_STEEPNESS * (inputs[..., 0, :] - FIRST_CUT)
+    return untrained + (second @ hidden).squeeze(-2) + head["second_bias"]

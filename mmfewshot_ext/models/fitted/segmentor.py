@@ -133,7 +133,8 @@ class FittedSegmentor(FewShotSegmentor):
         keys = {place: int(shot["key"]) for place, shot in first.items()}
         encoded = {label: [shot.encoded for shot in own] for label, own in shots.items()}
         fitter = Fitter(self, encoded, zoom_for(self.size), progress)
-        supports, predicted = fitter.fit(progress=progress), {}
+        supports = fitter.fit(progress=progress)
+        predicted: dict[int, SegDataSample] = {}
         for fold in progress(folds, "Checking"):
             left_out = {keys[place] for place in fold if place in keys}
             predicted |= self._predict_left_out(fitter, left_out)

@@ -1,6 +1,7 @@
 """What the backbone sees of an image: a view of the whole, and enlarged tiles for the detail."""
 
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -10,9 +11,10 @@ from torch import Tensor
 from mmfewshot_ext.models.fast.linear import dot
 
 from .scale import VIEW, Shape, rescale
-from .tiles import cut, join
+from .tiles import Tile, cut, join
 
 REMEMBERED_PATCHES = 1024
+TILES_AT_ONCE = 4
 QUARTERS = (1, 2, 3, 4)  # of the network, at whose ends its features are read
 
 
@@ -47,8 +49,12 @@ def read_detail(
     rows, columns = (round(side * zoom * reading.density) for side in whole.shape[3:])
     enlarged = rescale(images, (rows, columns))
     tiles = [tile.grown() for tile in cut((rows, columns), VIEW * reading.density)]
-    parts = [_run(backbone, tile.crop(enlarged), reading.detail) for tile in tiles]
-    return F.normalize(join(tiles, parts), dim=2)
+    parts: dict[int, Tensor] = {}
+    for batch in _batches(tiles):
+        crops = torch.cat([tiles[index].crop(enlarged) for index in batch])
+        outputs = _run(backbone, crops, reading.detail).chunk(len(batch))
+        parts.update(zip(batch, outputs, strict=True))
+    return F.normalize(join(tiles, [parts[index] for index in range(len(tiles))]), dim=2)
 
 
 def unzoomed_detail(whole: Tensor, reading: Reading = READING) -> Tensor:
@@ -75,6 +81,14 @@ def remember(wholes: list[Tensor]) -> Tensor:
 def similarities(whole: Tensor, remembered: Tensor) -> Tensor:
     """N x P x R cosines between the patches of images and the remembered ones."""
     return dot(whole[:, -1].flatten(2).mT, remembered).float()
+
+
+def _batches(tiles: list[Tile]) -> Iterator[list[int]]:
+    """The tiles' indices, in small groups of one shape, which pass the backbone together."""
+    for shape in sorted({tile.shape for tile in tiles}):
+        alike = [index for index, tile in enumerate(tiles) if tile.shape == shape]
+        for start in range(0, len(alike), TILES_AT_ONCE):
+            yield alike[start : start + TILES_AT_ONCE]
 
 
 def _run(backbone: Any, images: Tensor, quarters: tuple[int, ...]) -> Tensor:
