@@ -108,7 +108,7 @@ class Domain:
         errors = {}
         for kind, own in maps.items():
             for split in None, False:
-                counts = [len(list(Ruler.of(support, split, None).objects(each))) for each in own]
+                counts = [len(Ruler.of(support, split, None).find(each)) for each in own]
                 error = 100 * np.median(np.abs(np.divide(counts, true) - 1))
                 errors[f"{kind} masks" + ", not split" * (split is False)] = round(error, 1)
         return errors

@@ -43,7 +43,9 @@ def main():
         return segment.encode_support(photos[:examples], masks, classes=names, size=448)
 
     def measure(count):
-        return [Outline(each) for each, _ in Ruler.of(support, True, None).objects(discs(count))]
+        ruler, labels = Ruler.of(support, True, None), discs(count)
+        objects = ruler.find(labels)
+        return list(ruler.rows(objects, labels.shape, None)), list(map(Outline, objects))
 
     def fit_classifier(count):
         return classify.encode_support(photos[:count], [f"class {n // 5}" for n in range(count)])

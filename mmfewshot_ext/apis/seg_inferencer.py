@@ -100,20 +100,22 @@ class FewShotSegInferencer(FewShotInferencer):
         Returns:
             For each query, in ``predictions`` an H x W array of the labels in
             ``support.classes`` and 0, in ``confidences`` a dict by class name, in ``objects``
-            each object's measures, and with ``return_vis``, in ``visualization`` an RGB overlay.
+            each object's measures, in ``ids`` an H x W array of those objects' numbers, and with
+            ``return_vis``, in ``visualization`` an RGB overlay.
             With ``truth``, the key ``truth`` has the score of all queries, as in ``summary.json``.
 
         Raises:
             FewShotError: A query or its true mask is unreadable. With ``out_dir``, the rest are
                 written first.
         """
-        keys = "predictions", "confidences", "objects", "visualization"
+        keys = "predictions", "confidences", "objects", "ids", "visualization"
         outputs: dict[str, Any] = {key: [] for key in keys}
 
         def take(result: Segmentation) -> None:
             outputs["predictions"].append(result.labels)
             outputs["confidences"].append(result.confidences)
             outputs["objects"].append(result.objects())
+            outputs["ids"].append(result.ids())
             if return_vis:
                 outputs["visualization"].append(result.overlay()[..., ::-1].copy())
 

@@ -97,6 +97,12 @@ def _add_answer_arguments(parser: argparse.ArgumentParser) -> None:
         "areas (default: as each file states, or else 1)",
     )
     group.add_argument(
+        "--min-area",
+        type=float,
+        metavar="A",
+        help="leave out the objects that are smaller, in the unit of the tables' areas",
+    )
+    group.add_argument(
         "--split",
         action=argparse.BooleanOptionalAction,
         help="split touching objects, or never (otherwise: only where they touch in the examples)",
@@ -106,8 +112,8 @@ def _add_answer_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         action="extend",
         type=str.lower,
-        choices=("coco", "labelme", "yolo"),
-        help="also write the objects for labelling tools, under DIR/export",
+        choices=("coco", "ids", "labelme", "yolo"),
+        help="write the objects under DIR/export, for labelling tools or as images of numbers",
     )
 
 
@@ -138,7 +144,9 @@ def run(args: argparse.Namespace) -> int:
     from mmfewshot_ext.labelling.segment.job import SegmentJob, SegmentOptions
     from mmfewshot_ext.labelling.segment.tables import REPORT
 
-    inference.check_arguments(args, args.out, ["truth", "pixel_size", "split", "export"])
+    inference.check_arguments(
+        args, args.out, ["truth", "pixel_size", "min_area", "split", "export"]
+    )
     examples = find_examples(args)
     options = inference.options_from(
         args, SegmentOptions, out_dir=args.out, overlays=not args.no_vis

@@ -5,7 +5,6 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 import torch
 from mmengine.utils import apply_to
@@ -13,14 +12,13 @@ from mmengine.utils import apply_to
 from mmfewshot_ext.engine.inference import ReadyModel
 from mmfewshot_ext.io.images import Look
 from mmfewshot_ext.models.base import Entry
+from mmfewshot_ext.visualization.drawing import shrink
 
 from .background import read_ahead
 from .output.journal import Journal
 from .output.saved_result import SavedResult
 from .processes import ProcessTeam
 from .queries import Queries, Query
-
-PREVIEW_SIDE = 1024
 
 Predict = Callable[[Any, Entry], Any]
 """Takes the model and an encoded query to its prediction. Another process may run it."""
@@ -47,10 +45,13 @@ def label_queries(
     examples: Look | None = None,
     previews: bool = False,
     reads_all: bool = False,
+    checksums: bool = False,
+    must_predict: Callable[[SavedResult], bool] = lambda _: False,
 ) -> Iterator[Result]:
     """Each query's result in order. Files are read on a second thread, one batch ahead.
 
-    A query whose result is in its place in the ``journal`` is read only with ``reads_all``.
+    A query whose result is in its place in the ``journal`` is read only with ``reads_all``. The
+    model runs on one whose result is saved only if it ``must_predict``.
     """
 
     def load(query: Query) -> tuple[Result, Entry | None]:
@@ -58,14 +59,18 @@ def label_queries(
         if not query.picture:
             return Result(query, saved=saved), None
         image = query.picture.pixels
-        preview = _preview(image) if previews else np.empty((0, 0, 3), np.uint8)
-        result = Result(query._replace(picture=query.picture._replace(pixels=preview)), saved=saved)
-        return result, None if saved else Entry(ready.pipeline({"img": image}), {})
+        preview = shrink(image) if previews else np.empty((0, 0, 3), np.uint8)
+        values = query.picture.values if reads_all else None
+        picture = query.picture._replace(pixels=preview, values=values)
+        result = Result(query._replace(picture=picture), saved=saved)
+        if saved and not must_predict(saved):
+            return result, None
+        return result, Entry(ready.pipeline({"img": image}), {})
 
     def is_done(query: Query) -> bool:
         return bool(journal and journal.lookup(query) and journal.has(query) and not reads_all)
 
-    read = queries.read(examples, skip=is_done)
+    read = queries.read(examples, is_done, checksums)
     processes = team.size if team else 1
     if team:
         team.ask(_keep_predict, [(predict,)] * processes)
@@ -106,11 +111,3 @@ def _predict_for_team(state: dict[str, Any], batch: tuple[Entry | None, ...]) ->
     """The answer travels to another process, so its tensors must leave this one's GPU."""
     predictions = _predict_batch(state["model"], batch, state["predict"])
     return apply_to(predictions, torch.is_tensor, torch.Tensor.cpu)
-
-
-def _preview(image: np.ndarray) -> np.ndarray:
-    scale = PREVIEW_SIDE / max(image.shape[:2])
-    if scale >= 1:
-        return image
-    size = [max(round(side * scale), 1) for side in image.shape[1::-1]]
-    return cv2.resize(image, size, interpolation=cv2.INTER_AREA)

@@ -6,7 +6,7 @@ import numpy as np
 
 
 class MaskObject(NamedTuple):
-    """A connected set of pixels of one class. Pixels that meet at a corner are connected.
+    """The pixels of one object. They meet at sides or corners, unless a user's mask parts them.
 
     Attributes:
         label: Its class.

@@ -12,20 +12,34 @@ from mmfewshot_ext.structures import IGNORE
 
 TILE = 192
 CAPTION = 20
+PREVIEW_SIDE = 1024
 
 
 def to_colour(image: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(np.broadcast_to(image, (*image.shape[:2], 3)), np.uint8)
 
 
-def overlay(image: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Tint and outline each label of a map, and dim the background. Sizes need not agree."""
+def shrink(image: np.ndarray) -> np.ndarray:
+    """An image at no more than the size of an overlay."""
+    scale = PREVIEW_SIDE / max(image.shape[:2])
+    if scale >= 1:
+        return image
+    size = [max(round(side * scale), 1) for side in image.shape[1::-1]]
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+
+
+def overlay(image: np.ndarray, labels: np.ndarray, ids: np.ndarray | None = None) -> np.ndarray:
+    """Tint each label of a map, and dim the background. Sizes need not agree.
+
+    Each object in ``ids`` is outlined, or else each label.
+    """
     size = image.shape[1::-1]
     labels = cv2.resize(labels.astype(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT)
     colours = cv2.applyColorMap(labels, np.ascontiguousarray(PALETTE[:, None, ::-1]))
     picture = cv2.addWeighted(to_colour(image), 0.55, colours, 0.45, 0)
-    known = np.where(labels == IGNORE, 0, labels).astype(np.uint8)
-    picture[known != cv2.erode(known, np.ones((3, 3), np.uint8))] = 255
+    outlined = np.where(labels == IGNORE, 0, labels) if ids is None else ids
+    outlined = cv2.resize(outlined.astype(np.float32), size, interpolation=cv2.INTER_NEAREST_EXACT)
+    picture[outlined != cv2.erode(outlined, np.ones((3, 3), np.uint8))] = 255
     return picture
 
 

@@ -41,6 +41,12 @@ def discs(*centres, radius=20, shape=(60, 120)):
     return numbers
 
 
+def measured(labels, label=1, pixel_size=None):
+    ruler = Ruler({label: "a"}, {}, given_pixel_size(pixel_size))
+    objects = ruler.find(labels)
+    return zip(objects, ruler.rows(objects, labels.shape, None), strict=True)
+
+
 def count(mask, neck=NECKS[0]):
     return len(list(find_objects((mask > 0).astype(np.uint8), {1: neck})))
 
@@ -76,7 +82,7 @@ def test_each_outline_covers_exactly_its_object_in_its_tools(labels):
 
 @given(label_maps())
 def test_the_measures_are_those_of_regionprops(labels):
-    for each, row in Ruler({2: "a"}, {}, given_pixel_size(0.5)).objects(labels):
+    for each, row in measured(labels, 2, 0.5):
         (region,) = measure.regionprops(painted(each, labels.shape))
         assert (row["y1"], row["x1"], row["y2"], row["x2"]) == region.bbox
         expected = dict(
@@ -97,7 +103,7 @@ def test_the_measures_of_known_shapes():
     labels = discs((30, 30))
     labels[draw.ellipse(30, 90, 8, 28, rotation=math.radians(30))] = 1  # its right end is higher
     labels[-2:, :4] = 1
-    disc, ellipse, corner = (row for _, row in Ruler({1: "a"}, {}).objects(labels))
+    disc, ellipse, corner = (row for _, row in measured(labels))
     assert (disc["diameter"], disc["circularity"]) == pytest.approx((40, 1), rel=0.02)
     assert ellipse["angle"] == pytest.approx(30, abs=1) and ellipse["circularity"] < 0.65
     assert [row["at_border"] for row in (disc, ellipse, corner)] == [0, 0, 1]
@@ -136,3 +142,27 @@ def test_real_nuclei_are_counted_within_eight_percent():
         true = len(np.unique(Image.open(path))) - 1
         errors.append(abs(count(np.array(Image.open(folder / "masks" / path.name))) / true - 1))
     assert len(errors) == 10 and np.median(errors) <= 0.08
+
+
+@given(st.floats(0, math.pi), st.integers(3, 15))
+def test_a_bar_has_its_length_and_thickness_at_any_angle(angle, thickness):
+    labels = np.zeros((340, 340), np.uint8)
+    corners = cv2.boxPoints(((170.3, 170.3), (300, thickness), math.degrees(angle)))
+    labels[draw.polygon(*corners.T[::-1])] = 1
+    ((_, row),) = measured(labels)
+    assert (row["length"], row["thickness"]) == pytest.approx((300, thickness), rel=0.08)
+
+
+def test_length_adds_up_branches_but_not_a_rough_edge():
+    labels = np.zeros((200, 300), np.uint8)
+    cv2.polylines(
+        labels, [np.array([[20, 50], [280, 90]]), np.array([[150, 70], [110, 180]])], False, 1, 7
+    )
+    ((_, smooth),) = measured(labels)
+    labels[
+        cv2.dilate(labels, np.ones((3, 3))) > np.random.default_rng(0).random(labels.shape) * 3
+    ] = 1
+    rough = max((row for _, row in measured(labels)), key=lambda row: row["area"])
+    assert [smooth["length"], rough["length"]] == pytest.approx([263 + 117] * 2, rel=0.06)
+    ((_, disc),) = measured(discs((30, 30)), pixel_size=2)
+    assert disc["length"] == pytest.approx(80, rel=0.1)

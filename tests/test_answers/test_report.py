@@ -73,7 +73,7 @@ def test_names_stay_text_and_the_overlays_load(segment, browse):
 def test_5000_images_are_shown_a_page_at_a_time(tmp_path, browse):
     save(tmp_path / "a.jpg", scene(1)[0])
     cards = [Card(f"image {number}", "a.jpg", {"a": 1}, {"a": 9}) for number in range(5000)]
-    found = dict(totals={}, pixel_size=None, label_next=[], unlike_examples=[], notes=[])
+    found = dict(totals={}, pixel_size=None, label_next=[], unlike_examples=[], notes=[], given=[])
     (tmp_path / "report.html").write_text("".join(report({1: "a"}, None, found, cards)), "utf-8")
     script = """[all('img').map(image => image.naturalWidth), all('button')[1].click(),
         all('h3')[0].textContent, all('output')[0].textContent, pick('find', '4999')]"""

@@ -13,6 +13,7 @@ from support import command
 
 from mmfewshot_ext.apis import FewShotSegInferencer
 from mmfewshot_ext.labelling.segment import remembered_measures
+from mmfewshot_ext.labelling.segment.saved_images import SavedImages
 
 
 @pytest.fixture
@@ -140,14 +141,8 @@ def test_a_corrected_export_of_another_folder_stops_the_run_before_it_starts(seg
 
 @pytest.mark.parametrize("room, reads", [(100, 3), (2, 4)])
 def test_a_loop_measures_each_label_map_once(segment, monkeypatch, room, reads):
-    inferencer, read, paths = (
-        FewShotSegInferencer(segment.config),
-        remembered_measures.read_labels,
-        [],
-    )
-    monkeypatch.setattr(
-        remembered_measures, "read_labels", lambda path: paths.append(path) or read(path)
-    )
+    inferencer, read, paths = FewShotSegInferencer(segment.config), SavedImages.read, []
+    monkeypatch.setattr(SavedImages, "read", lambda *given: paths.append(given[1]) or read(*given))
     monkeypatch.setattr(remembered_measures, "MOST_ROWS", room)
     support = inferencer.encode_support("images", "masks")
     for width in 1, 2, 3:

@@ -93,6 +93,8 @@ def test_truth_is_read_like_the_examples_even_if_it_lacks_a_class(segment, capsy
         assert segment("queries --support s --truth truth --out out") == 0
         truth, said = summary()["truth"], capsys.readouterr().out
         assert (truth["mIoU"], truth["images"]) == (37.5, 2)
+        objects = [each.pop("objects", None) for each in truth["classes"].values()]
+        assert all(objects) == (form == "labelme")  # whose shapes tell objects apart
         assert truth["classes"]["green"] == {"IoU": 75, "area_ratio": 1.333}
         assert truth["classes"]["red"] == {"IoU": 0, "area_ratio": None}
         assert "(no annotation): queries/unlabelled.png" in said

@@ -45,7 +45,16 @@ def test_the_tables(segment, labels):
     save("queries/=a.png", picture(labels)), save("queries/b.png", scene(0)[0])
     assert segment("queries --out out --classes 007 绿") == 0
     images, objects = table("out/images.csv"), table("out/objects.csv")
-    assert list(images[0]) == ["file", "class", "count", "area", "confidence", "unit"]
+    assert list(images[0]) == [
+        "file",
+        "class",
+        "count",
+        "area",
+        "confidence",
+        "mean_area",
+        "given",
+        "unit",
+    ]
     assert list(objects[0])[:8] == ["file", "class", "object", "area", "x1", "y1", "x2", "y2"]
     assert [tuple(row.values())[1:4] for row in images] == [
         ("'007", "2", str((labels == 1).sum())),
@@ -63,8 +72,12 @@ def test_the_tables(segment, labels):
 def test_a_saved_support_remembers_that_objects_touch(segment):
     save("cells/a.png", picture((two_discs() > 0) * 1)), save("ids/a.png", two_discs())
     assert segment("--support cells --masks ids --instances --save-support s") == 0
+    (
+        save("q/a.png", picture((two_discs()[::-1, ::-1] > 0) * 1)),
+        save("t/a.png", two_discs()[::-1, ::-1]),
+    )
     for option, count in ("", "2"), ("--no-split", "1"):
-        assert segment(f"cells --support s --truth ids --out out {option}") == 0
+        assert segment(f"q --support s --truth t --out out {option}") == 0
         (row,) = table("out/images.csv")
         assert (row["count"], row["iou"]) == (count, "100.0")
 
@@ -154,7 +167,7 @@ def test_the_tables_cover_the_whole_folder(segment, capsys):
     assert segment(f"second --out out {ALL}") == 0
     assert [row["file"][-5] for row in table("out/objects.csv")] == ["b", "c", "d"]
     said = capsys.readouterr().out
-    assert "changed or deleted): first/a.png" in said and "changed or gone): b" in said
+    assert "first/a.png (it was deleted)" in said and "changed or gone): b" in said
 
 
 def test_a_run_that_dies_while_it_exports_ends_with_the_same_files(segment, labels, monkeypatch):

@@ -206,14 +206,6 @@ def test_a_second_folder_never_replaces_the_first_unasked(segment, capsys):
     assert [row["mask"] for row in assert_agrees_with_its_summary()] == ["b.png"]
 
 
-def test_a_corrected_result_is_the_users(segment, capsys):
-    assert segment("queries", *EXAMPLES, "--out", "out") == 0
-    save("out/a.png", scene(1, 1, 1)[1])
-    before = files()
-    assert segment("queries", *EXAMPLES, "--out", "out", "--overwrite") == 1
-    assert "was changed after it was written" in capsys.readouterr().err and files() == before
-
-
 def test_a_changed_or_deleted_file_is_segmented_again(segment, capsys):
     save("queries/b.png", scene(1)[0]), save("queries/c.png", scene(1)[0])
     assert segment("queries", *EXAMPLES, "--out", "out") == 0

@@ -3,12 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
+import cv2
 import numpy as np
+from skimage import measure
 
 from mmfewshot_ext.io.images.decoded import turn
 from mmfewshot_ext.structures import IGNORE
 
 from .shapes import BACKGROUND, IGNORED, Shapes, Size
+
+_WIDEST_BORDER = np.ones((15, 15), np.uint8)
 
 
 class Annotation(ABC):
@@ -38,6 +42,15 @@ class Annotation(ABC):
         It is ``None`` where the annotation does not tell objects apart, as in a label map.
         """
 
+    @abstractmethod
+    def drawn_as(self) -> dict[int, str]:
+        """For each class with no true outlines, "boxes", "lines", "points" or "strokes"."""
+
+    def is_full(self) -> bool:
+        """Whether every object is outlined, and nothing more than a thin border is ignored."""
+        ignored = (self.label_map() == IGNORE).view(np.uint8)
+        return not (self.drawn_as() or cv2.erode(ignored, _WIDEST_BORDER).any())
+
 
 class Painted(Annotation):
     """A mask image, as a label map."""
@@ -61,6 +74,10 @@ class Painted(Annotation):
     def object_map(self) -> np.ndarray | None:
         return self._objects()
 
+    def drawn_as(self) -> dict[int, str]:
+        is_mostly_unmarked = 2 * np.count_nonzero(self._label_map == IGNORE) > self._label_map.size
+        return dict.fromkeys(self.labels, "strokes") if is_mostly_unmarked else {}
+
 
 class Drawn(Annotation):
     """Shapes. Where those of two classes or objects overlap, a map shows the later one."""
@@ -83,13 +100,24 @@ class Drawn(Annotation):
     def object_map(self) -> np.ndarray:
         numbers: dict[object, int] = {}
         values: list[int | None] = []
-        for place, (name, _, group) in enumerate(self._shapes.regions):
-            if name in self._labels:
+        of_lines = {region.name for region in self._shapes.regions if region.drawn_as == "lines"}
+        for place, (name, _, group, _) in enumerate(self._shapes.regions):
+            if name in of_lines and name in self._labels:
+                values.append(numbers.setdefault(name, len(numbers) + 1))
+            elif name in self._labels:
                 key = place if group is None else (name, str(group))
                 values.append(numbers.setdefault(key, len(numbers) + 1))
             else:
                 values.append(0 if name in (BACKGROUND, IGNORED) else None)
-        return turn(self._shapes.paint(values, self._size, "I"), self._turn)
+        objects = self._shapes.paint(values, self._size, "I")
+        for name in of_lines & numbers.keys():  # lines that meet are one object
+            own = objects == numbers[name]
+            objects[own] = measure.label(own)[own] + objects.max()
+        return turn(objects, self._turn)
+
+    def drawn_as(self) -> dict[int, str]:
+        regions = (region for region in self._shapes.regions if region.name in self._labels)
+        return {self._labels[each.name]: each.drawn_as for each in regions if each.drawn_as}
 
 
 class Ignoring(Annotation):
@@ -108,3 +136,9 @@ class Ignoring(Annotation):
     def object_map(self) -> np.ndarray | None:
         objects = self._annotation.object_map()
         return None if objects is None else np.where(self._missing, 0, objects)
+
+    def drawn_as(self) -> dict[int, str]:
+        return self._annotation.drawn_as()
+
+    def is_full(self) -> bool:
+        return self._annotation.is_full()

@@ -28,6 +28,11 @@ Listing = list[tuple[str, Shapes]]
 LINE_WIDTH, POINT_RADIUS = 10, 5  # in pixels, as LabelMe's own converter draws them
 YOLO_NAME_FILES = ("data.yaml", "data.yml", "dataset.yaml", "classes.txt", "obj.names")
 
+_NO_OUTLINES = {
+    **dict.fromkeys(("rectangle", "oriented_rectangle", "rotation"), "boxes"),
+    **dict.fromkeys(("line", "linestrip"), "lines"),
+    "point": "points",
+}
 _OTHER_JSON = {  # by a key of the outermost object, or of the first one in a list
     "_via_img_metadata": "a VGG Image Annotator project",
     "features": "GeoJSON",
@@ -71,7 +76,12 @@ def _size(height: Any, width: Any) -> Size | None:
 def _from_labelme(data: Any, path: Path) -> Shapes:
     with reading(path, "LabelMe JSON"):
         regions = [
-            Region(clean_name(shape["label"]), _labelme_shape(shape), shape.get("group_id"))
+            Region(
+                clean_name(shape["label"]),
+                _labelme_shape(shape),
+                shape.get("group_id"),
+                _NO_OUTLINES.get(shape.get("shape_type")),
+            )
             for shape in data["shapes"]
         ]
         size, image = _size(data.get("imageHeight"), data.get("imageWidth")), data.get("imagePath")
@@ -127,7 +137,8 @@ def from_coco(data: Any, path: Path) -> Listing:
             if category in with_spare_boxes and label_studio.is_box(annotation):
                 drawn.spare_boxes += 1
             else:
-                drawn.regions.append(Region(names[category], _coco(annotation), place))
+                drawn_as = None if any(annotation.get("segmentation") or ()) else "boxes"
+                drawn.regions.append(Region(names[category], _coco(annotation), place, drawn_as))
         return list(images.values())
 
 
@@ -156,7 +167,9 @@ def _from_table(path: Path) -> Listing:
         for file, name, *corners in read_table(path, ("file", "class", "x1", "y1", "x2", "y2")):
             # Only with three digits after it could a comma also be a thousands separator.
             corners = [re.sub(r",(?!\d{3}$)", ".", number) for number in corners]
-            images[file].regions.append(Region(clean_name(name), shapes.box(corners)))
+            images[file].regions.append(
+                Region(clean_name(name), shapes.box(corners), drawn_as="boxes")
+            )
     return list(images.items())
 
 
@@ -176,7 +189,9 @@ def _from_voc(path: Path) -> Shapes:
             corners = np.array(texts, float)
             if corners.max() > 1:  # VOC counts pixels from 1, and includes the last
                 corners[:2] -= 1
-            regions.append(Region(clean_name(entry.findtext("name")), shapes.box(corners)))
+            regions.append(
+                Region(clean_name(entry.findtext("name")), shapes.box(corners), drawn_as="boxes")
+            )
         return Shapes(
             path, _size(root.findtext("size/height"), root.findtext("size/width")), regions
         )
@@ -228,7 +243,8 @@ def _from_yolo(path: Path, names: Mapping[int, str]) -> Shapes:
             if names and number not in names:
                 raise ValueError(f"the class {number:g} is not among the {len(names)} named ones")
             name = names[int(number)] if names else str(int(number))
-            regions.append(Region(name, _yolo_shape(np.reshape(fractions, (-1, 2)))))
+            paint = _yolo_shape(np.reshape(fractions, (-1, 2)))
+            regions.append(Region(name, paint, drawn_as="boxes" if count == 4 else None))
     return Shapes(path, None, regions)
 
 

@@ -27,11 +27,15 @@ Painter = Callable[[ImageDraw.ImageDraw, Size, int], None]
 
 
 class Region(NamedTuple):
-    """One shape of a class. Shapes of one class that share a ``group`` are one object."""
+    """One shape of a class. Shapes of one class that share a ``group`` are one object.
+
+    ``drawn_as`` is ``"boxes"``, ``"lines"`` or ``"points"`` for a shape that is no true outline.
+    """
 
     name: str
     paint: Painter
     group: Hashable = None
+    drawn_as: str | None = None
 
 
 @dataclass
@@ -85,7 +89,11 @@ def from_boxes(boxes: Any, source: str) -> Shapes:
     named = boxes if isinstance(boxes, Mapping) else {OBJECT: boxes}
     with reading(source, "x1, y1, x2, y2"):
         rows = {name: np.atleast_2d(value) for name, value in named.items() if len(value)}
-        regions = [Region(clean_name(name), box(row)) for name in rows for row in rows[name]]
+        regions = [
+            Region(clean_name(name), box(row), drawn_as="boxes")
+            for name in rows
+            for row in rows[name]
+        ]
     return Shapes(source, None, regions, checked=True)
 
 

@@ -23,12 +23,16 @@ class Picture(NamedTuple):
         missing: H x W, true where there is no measurement. It is ``None`` if there is none such.
         pixel_size: As the file states it, if it does.
         map_tags: The tags that place it on a map, if it is a GeoTIFF.
+        values: H x W x C, all its bands but the alpha, with the numbers that its file stores.
+        bands: The number of those.
     """
 
     pixels: np.ndarray
     missing: np.ndarray | None = None
     pixel_size: PixelSize | None = None
     map_tags: tuple = ()
+    values: np.ndarray | None = None
+    bands: int = 3
 
     def look(self) -> Look:
         """Its levels and its noise."""
@@ -124,7 +128,11 @@ def to_picture(
     if missing is not None:
         picture[missing] = np.median(picture[~missing], axis=0)
         missing = turn(missing, stored.orientation)
-    return Picture(turn(picture, stored.orientation), missing, size, stored.map_tags)
+    values = pixels[..., :-1] if alpha else pixels
+    upright = turn(picture, stored.orientation)
+    return Picture(
+        upright, missing, size, stored.map_tags, turn(values, stored.orientation), values.shape[2]
+    )
 
 
 def _find_missing(stored: Stored, shown: np.ndarray) -> np.ndarray | None:

@@ -34,6 +34,7 @@ class Journal:
         render: Gives the listing of an unfinished run's results.
         is_input: Whether this run reads a file. That is never deleted, even if we wrote it.
         also_kept: Files of an earlier run that belong to no result, and are to stay.
+        corrected: Results that the user has changed. They stay, whatever the settings.
 
     Attributes:
         notes: Sentences on the results of other images.
@@ -47,6 +48,7 @@ class Journal:
         render: Callable[[list[SavedResult]], bytes],
         is_input: Callable[[Path], bool] = lambda _: False,
         also_kept: Collection[str] = (),
+        corrected: Mapping[tuple[int, int], SavedResult] | None = None,
     ):
         self._earlier, self._settings, self._render = earlier, settings[0], render
         self._is_input, self._also_kept = is_input, also_kept
@@ -69,6 +71,8 @@ class Journal:
                 )
         elif not earlier.overwrite:
             self._keep_own_results()
+        for (place, number), old in (corrected or {}).items():
+            self._kept[place, number] = self._saved(place, old.page, old.files, old.values)
         self._by_content: dict[tuple, SavedResult] = {
             (result.content, result.page): result
             for result in self._others
@@ -183,6 +187,10 @@ class Journal:
         if len(self._results) >= GROWTH * (self._listed or 0):
             self.write_listing()
         return None
+
+    def update(self, result: SavedResult, files: Mapping[str, bytes]) -> None:
+        """Write some of a result's files again, and save the changes to its ``values``."""
+        self.files.write(files, result=result)
 
     def add_error(self, query: Query, error: str) -> None:
         """List a query that has no result. The next run tries it again."""

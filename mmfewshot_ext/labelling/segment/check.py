@@ -12,10 +12,11 @@ from mmfewshot_ext.structures import IGNORE
 
 from .examples import Examples
 from .mask_scores import Overlaps, compare, mean_iou, summarise
+from .measures import Ruler
 
 
 def score_check(
-    examples: Examples, held_out: Iterable[tuple[int, SegDataSample]]
+    examples: Examples, held_out: Iterable[tuple[int, SegDataSample]], necks: Mapping[int, float]
 ) -> dict[str, Any]:
     """The self-check, from the place of each example and what the others predict for it.
 
@@ -27,14 +28,12 @@ def score_check(
     """
     scores, marked = {}, []
     for index, sample in held_out:
-        example, learned = examples[index], list(sample.confidences)
+        example = examples[index]
         truth = example.annotation.label_map()
         labels: np.ndarray = sample.pred_sem_seg.data[0].cpu().numpy()
         labels = cv2.resize(labels, truth.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-        # The pixels of a class that the other examples do not show count for nothing.
-        known = np.full(256, IGNORE, np.uint8)
-        known[[0, *learned]] = [0, *learned]
-        scores[index] = example.name, compare(labels, known[truth], learned)
+        ruler = Ruler({label: examples.classes[label] for label in sample.confidences}, necks)
+        scores[index] = example.name, compare(labels, None, example.annotation, ruler)
         marked.append(np.count_nonzero(truth != IGNORE) / truth.size)
     check = _summarise([scores[index] for index in sorted(scores)], examples.classes)
     return check | {"marked": round(statistics.fmean(marked or [1]), 4)}

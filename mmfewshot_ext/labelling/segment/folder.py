@@ -6,8 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from mmfewshot_ext.errors import FewShotError
 from mmfewshot_ext.io.annotations.result_maps import colour_of
 from mmfewshot_ext.io.inputs import check_outputs, comparable, identity
@@ -22,14 +20,16 @@ from mmfewshot_ext.labelling.queries import Queries, Query
 
 from .exports import formats
 from .exports.earlier import review_exports
-from .labelling_order import pack, unpack
-from .result import Segmentation, encode_file, read_labels
-from .tables import ANSWER_FILES, Answers
+from .labelling_order import pack
+from .result import PARTS_SUFFIX, Segmentation, areas_of, encode_file
+from .saved_images import SavedImages
+from .tables import ANSWER_FILES, Answers, drawing_of
 
 if TYPE_CHECKING:
     from .job import SegmentOptions
 
 SUMMARY = "summary.json"
+PARTS = f"{RECORD}.objects/{{}}{PARTS_SUFFIX}"
 LABEL_MAP, PLACED_MAP, OVERLAY = "{}.png", "{}.tif", "vis/{}.jpg"
 
 
@@ -41,12 +41,14 @@ class CheckedFolder(NamedTuple):
         patterns: The files of each result, in which ``{}`` stands for its stem.
         exporters: The formats to export.
         inputs: The identities of the files that the run reads.
+        corrected: The results whose label maps the user has changed, by input and page.
     """
 
     earlier: EarlierResults
     patterns: list[str]
     exporters: Sequence[type[formats.Exporter]]
     inputs: set[object]
+    corrected: dict[tuple[int, int], SavedResult]
 
 
 def check_folder(
@@ -73,9 +75,24 @@ def check_folder(
     others = [stem_of(result.name, result.page) for result in earlier.others if result.is_listed]
     planned += [pattern.format(stem) for stem in others for pattern in exported]
     planned += formats.check_yolo_labels(planned)
+    corrected = _find_corrected(earlier)
+    left_alone = {result.files[-1] for result in corrected.values()}
+    planned = [name for name in planned if name not in left_alone]
     check_outputs([folder / name for name in dict.fromkeys(planned)], inputs)
     files.check(dict.fromkeys(planned))
-    return CheckedFolder(earlier, patterns, exporters, set(map(identity, inputs)))
+    return CheckedFolder(earlier, patterns, exporters, set(map(identity, inputs)), corrected)
+
+
+def _find_corrected(earlier: EarlierResults) -> dict[tuple[int, int], SavedResult]:
+    corrected, files, queries = {}, earlier.files, earlier.queries
+    for place, pages in earlier.own.items():
+        for page in pages:
+            is_changed = (files.folder / page.files[-1]).is_file() and not files.owns(
+                page.files[-1]
+            )
+            if is_changed and page.content == queries.content(queries.inputs[place]):
+                corrected[place, page.page or 0] = page
+    return corrected
 
 
 def _patterns_for(file: str, queries: Queries, patterns: list[str]) -> list[str]:
@@ -125,42 +142,46 @@ class ResultFolder:
             return identity(path) in checked.inputs
 
         kept, self._notes = review_exports(checked.earlier.files, checked.exporters, is_input)
-        self.journal = Journal(checked.earlier, settings, self._render, is_input, kept)
+        self.journal = Journal(
+            checked.earlier, settings, self._render, is_input, kept, checked.corrected
+        )
+        for result in checked.corrected.values():
+            if list(result.values["areas"]) != list(support.classes.values()):
+                self.journal.files.check(result.files[-1:])  # its labels mean other classes
+        self.saved = SavedImages(self.journal, support, answers.ruler)
         with contextlib.suppress(FileNotFoundError, ValueError):  # no run has finished here yet
             last_summary = json.loads(checked.earlier.listing.read_bytes())
             self._notes += self._answers.changes_from(last_summary)
-
-    def read_back(self, saved: SavedResult) -> Segmentation:
-        """The result of an earlier run, from its files."""
-        labels = read_labels(self.journal.files.folder / saved.files[-1])
-        result = Segmentation(saved.file, labels, saved.values["confidences"], reused=True)
-        result.uncertainty = saved.values.get("uncertainty")
-        if "descriptor" in saved.values:
-            result.descriptor = unpack(saved.values["descriptor"])
-        return result
 
     def add(self, query: Query, result: Segmentation) -> None:
         """Write a result unless it is there already. One that cannot be written gets an error."""
         if result.labels is not None and query.picture and not self.journal.has(query):
             stem = stem_of(self._checked.earlier.names[query.input], query.page)
             patterns = _patterns_for(query.file, self._queries, self._checked.patterns)
+            if result.parts is not None:
+                patterns = [PARTS, *patterns]
             names = [pattern.format(stem) for pattern in patterns]
             files = {name: encode_file(result, query.picture, name) for name in names}
             if error := self.journal.add(query, self._values(query, result), files):
                 result.labels, result.error = None, error
-        if result.error:
+        if result.labels is None and result.error:
             self.journal.add_error(query, result.error)
 
     def _values(self, query: Query, result: Segmentation) -> dict[str, Any]:
-        assert result.labels is not None
-        found, classes = self._queries.inputs[query.input], self._classes.items()
+        assert result.labels is not None and result.ruler is not None
+        found = self._queries.inputs[query.input]
         values = {
             "width": result.labels.shape[1],
             "height": result.labels.shape[0],
             "confidences": result.confidences,
-            "areas": {name: int(np.count_nonzero(result.labels == k)) for k, name in classes},
+            "areas": areas_of(result.labels, self._classes),
             "is_example": self._examples.has(self._queries.content(found), found.source),
         }
+        values["drawn"] = drawing_of(result.ruler)
+        if result.is_given:
+            values["is_given"] = True
+        if query.picture:
+            values["bands"] = query.picture.bands
         if query.picture and query.picture.pixel_size:
             values["pixel_size"] = query.picture.pixel_size
         if result.uncertainty is not None:
@@ -173,7 +194,7 @@ class ResultFolder:
         """Write the tables, the exports and the report, and return what the summary gains."""
         if not self.journal.start():
             return {}
-        found = self._answers.write(self.journal, self._checked.exporters, self._notes)
+        found = self._answers.write(self.journal, self.saved, self._checked.exporters, self._notes)
         self.journal.write_listing(self._render(self.journal.results(), found))
         return found | {"notes": found["notes"] + self.journal.news}
 
@@ -189,7 +210,7 @@ def _summary_row(result: SavedResult) -> dict[str, Any]:
     if result.error:
         return row | {"error": result.error}
     row["mask"] = result.files[-1]
-    shown = "width", "height", "confidences", "areas", "uncertainty"
+    shown = "width", "height", "confidences", "areas", "uncertainty", "is_given"
     row |= {key: result.values[key] for key in shown if key in result.values}
     if (size := result.values.get("pixel_size")) and size[2] != "px":
         row["pixel_size"], row["unit"] = size[:2], size[2]

@@ -1,7 +1,7 @@
 """A run of ``segment``: its options, and all that can be checked before there is a model."""
 
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -14,12 +14,15 @@ from mmfewshot_ext.labelling.background import in_background
 from mmfewshot_ext.labelling.job import Job, Options
 from mmfewshot_ext.labelling.not_queries import GivenFiles, leave_out_masks
 from mmfewshot_ext.labelling.output import version_1
+from mmfewshot_ext.labelling.output.saved_result import SavedResult
 from mmfewshot_ext.labelling.processes import ProcessTeam
+from mmfewshot_ext.labelling.queries import Query
 from mmfewshot_ext.labelling.stream import Result, label_queries
 from mmfewshot_ext.labelling.support import Support
 
 from .examples import Examples
 from .folder import ResultFolder, check_folder
+from .given import given_maps, has_given
 from .measures import Ruler, given_pixel_size
 from .predictor import Predictor
 from .remembered_measures import Measured
@@ -41,8 +44,9 @@ class SegmentOptions(Options):
         truth: Masks of some or all queries, in any form that the examples' can have.
         pixel_size: A pixel's side in your units, or its width and height, for lengths and areas.
             The default is what each file states, or else 1.
+        min_area: A smaller object does not count. It is in the unit of the tables' areas.
         split: Split touching objects, or never. The default is where the examples' touch.
-        export: Any of "coco", "labelme" and "yolo", to write under ``out_dir``.
+        export: Any of "coco", "ids", "labelme" and "yolo", to write under ``out_dir``.
     """
 
     threshold: float | None = None
@@ -50,6 +54,7 @@ class SegmentOptions(Options):
     out_dir: PathLike | None = None
     truth: Images | None = None
     pixel_size: float | Sequence[float] | None = None
+    min_area: float | None = None
     split: bool | None = None
     export: str | Sequence[str] | None = None
 
@@ -58,6 +63,8 @@ class SegmentOptions(Options):
         given_pixel_size(self.pixel_size)
         if self.threshold is not None and not 0 <= self.threshold <= 1:
             raise FewShotError(f"The threshold must be from 0 to 1, not {self.threshold}")
+        if self.min_area is not None and not self.min_area >= 0:
+            raise FewShotError(f"The least area must be a number from 0, not {self.min_area}")
         if self.export and not self.out_dir:
             raise FewShotError("Exports are written to a folder: give out_dir too")
 
@@ -100,7 +107,7 @@ class SegmentJob(Job):
         """Yield each query's result once it is written, and then return the summary."""
         options, queries = self.options, self.queries
         threshold = ready.model.threshold if options.threshold is None else options.threshold
-        ruler = Ruler.of(support, options.split, options.pixel_size)
+        ruler = Ruler.of(support, options.split, options.pixel_size, options.min_area or 0)
         truth = TruthScore(self._true_masks, queries, support) if self._true_masks else None
         folder = None
         if self._folder:
@@ -114,31 +121,49 @@ class SegmentJob(Job):
             answers = Answers(support, ruler, truth, self._measured)
             folder = ResultFolder(self._folder, settings, about, answers)
 
-        def complete(result: Result) -> Segmentation:
-            query, found = result.query, result.prediction
-            if found:
-                ready.check_finite(query.name, torch.tensor(list(found.confidences.values())))
-            elif folder and result.saved:
-                found = folder.read_back(result.saved)
-            else:
-                found = Segmentation(query.file, error=query.error)
-            found.name, found.page = query.file, query.page
-            picture = query.picture
-            stated = result.saved.values.get("pixel_size") if result.saved else None
-            found.ruler = ruler.for_image(picture.pixel_size if picture else stated)
-            if picture and options.overlays:
-                found.preview = picture.pixels
-            if picture and picture.missing is not None:
-                found.labels[picture.missing] = 0
-            if folder:
-                folder.add(query, found)
-            if truth and found.labels is not None:
-                truth.add(query, found)
+        def attach(found: Segmentation, query: Query, size: Any) -> Segmentation:
+            found.name, found.page, found.ruler = query.file, query.page, ruler.for_image(size)
+            if picture := query.picture:
+                found.preview = picture.pixels if options.overlays else None
+                found.values = picture.values
+                if picture.missing is not None and found.labels is not None:
+                    found.labels[picture.missing] = 0
             return found
 
+        def complete(result: Result) -> Segmentation:
+            """The user's own mask comes first, but a score is always of the model's."""
+            query, predicted, saved = result
+            if query.error:
+                found = Segmentation(query.file, error=query.error, page=query.page)
+                if folder:
+                    folder.add(query, found)
+                return found
+            size = query.picture.pixel_size if query.picture else None
+            if predicted:
+                ready.check_finite(query.name, torch.tensor(list(predicted.confidences.values())))
+                found = attach(predicted, query, size)
+            if folder and saved:
+                try:
+                    found = attach(folder.saved.read(saved), query, saved.values.get("pixel_size"))
+                except FewShotError as error:  # a corrected label map that cannot be read
+                    return Segmentation(query.file, error=str(error), page=query.page)
+            elif given := given_maps(support.shared, query.checksum):
+                found = replace(predicted, labels=given[0], parts=given[1], is_given=True)
+            if truth:
+                scored = predicted or found
+                truth.add(query, scored)
+                found.ious, found.error = scored.ious, scored.error
+            if folder:
+                folder.add(query, found)
+            return found
+
+        def must_predict(saved: SavedResult) -> bool:
+            is_users = "is_given" in saved.values or (folder and folder.saved.is_corrected(saved))
+            return bool(truth and is_users)
+
         journal, predict = folder.journal if folder else None, Predictor(support, threshold)
-        # A score leaves out the pixels with no data, and a program may draw any result.
-        reads_all = bool(truth) or (options.overlays and not self._is_command)
+        # A score leaves out the pixels with no data, and a program may draw or measure any result.
+        reads_all = bool(truth) or not self._is_command
         results = label_queries(
             ready,
             team,
@@ -149,6 +174,8 @@ class SegmentJob(Job):
             support.look,
             options.overlays,
             reads_all,
+            has_given(support.shared),
+            must_predict,
         )
 
         def stream() -> Generator[Segmentation, None, dict[str, Any]]:

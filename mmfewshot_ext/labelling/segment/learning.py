@@ -13,9 +13,11 @@ from mmfewshot_ext.labelling.identity import pixel_checksum
 from mmfewshot_ext.labelling.progress import progress
 from mmfewshot_ext.models.base import Entry
 from mmfewshot_ext.models.segmentors.base import FewShotSegmentor
+from mmfewshot_ext.structures import Encoded
 
 from .check import score_check
 from .examples import Examples
+from .given import keep_given
 from .objects import choose_necks
 from .shots import Pipeline, collect_shots
 
@@ -34,6 +36,8 @@ def learn(
     """
     shown, checksums, looks = [], [], []
     has_background = False
+    shared: Encoded = {}
+    drawn_as: dict[int, str] = {}
 
     def annotations() -> Iterator[Annotation]:
         nonlocal has_background
@@ -42,6 +46,8 @@ def learn(
             shown.append(example.annotation.labels)
             has_background = has_background or not example.annotation.label_map().all()
             checksums.append(pixel_checksum(stored))
+            shared.update(keep_given(example.annotation, checksums[-1]))
+            drawn_as.update(example.annotation.drawn_as())
             if example.annotation.labels:  # by itself, a blank frame would be stretched to noise
                 looks.append(example.picture.look())
             yield example.annotation
@@ -63,11 +69,14 @@ def learn(
     # The order of the names settles a tie between two classes, as it does for a query.
     by_name = {label: shots[label] for label in sorted(shots, key=examples.classes.__getitem__)}
     fit = model.fit(by_name, folds, as_query, progress)
+    if fit.descriptors is not None:
+        shared[DESCRIPTORS] = fit.descriptors
     return {
         "encoded": {label: fit.supports[label] for label in shots},
-        "shared": {} if fit.descriptors is None else {DESCRIPTORS: fit.descriptors},
+        "shared": shared,
+        "drawn_as": drawn_as,
         "necks": necks,
-        "check": score_check(examples, fit.held_out) if check else None,
+        "check": score_check(examples, fit.held_out, necks) if check else None,
         "origins": examples.origins,
         "convention": examples.convention,
         "stamps": examples.stamps(checksums),

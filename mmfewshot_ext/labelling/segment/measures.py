@@ -1,7 +1,7 @@
 """The size, place and shape of each object of a label map."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from mmfewshot_ext.labelling.support import Support
 from mmfewshot_ext.structures.objects import MaskObject
 
 from .objects import NECKS, find_objects
+from .shape import perimeter_of, pixels_in_hull, skeleton_length
 
 COLUMNS = (
     *("class", "object", "area", "x1", "y1", "x2", "y2", "centre_x", "centre_y", "width", "height"),
@@ -24,7 +25,10 @@ COLUMNS = (
 GIVEN_UNIT = "custom"
 """What the tables call the unit of ``--pixel-size``, which only the user knows."""
 
-_EDGE_MIDDLES = np.array([(-0.5, 0), (0.5, 0), (0, -0.5), (0, 0.5)])
+
+def mean_columns(bands: int) -> list[str]:
+    """The columns for an object's mean in each of an image's bands."""
+    return [f"mean_{band}" for band in range(1, bands + 1)]
 
 
 def given_pixel_size(size: Any) -> PixelSize | None:
@@ -48,20 +52,24 @@ class Ruler:
         classes: Each class's name, by its label.
         necks: For the classes whose touching objects are split, see :func:`find_objects`.
         given_size: The size of a pixel that the user gave, which comes first.
+        min_area: A smaller object does not count. It is in the square of the pixel's unit.
         stated_size: The size that the image's file states.
     """
 
     classes: Mapping[int, str]
     necks: Mapping[int, float]
     given_size: PixelSize | None = None
+    min_area: float = 0
     stated_size: PixelSize | None = None
 
     @classmethod
-    def of(cls, support: Support, split: bool | None, pixel_size: Any) -> "Ruler":
+    def of(
+        cls, support: Support, split: bool | None, pixel_size: Any, min_area: float = 0
+    ) -> "Ruler":
         """The ruler for the inferencer's options. Without ``split``, the examples decide."""
         necks = support.necks if split is None or split else {}
         necks = dict.fromkeys(support.classes if split else (), NECKS[0]) | necks
-        return cls(support.classes, necks, given_pixel_size(pixel_size))
+        return cls(support.classes, necks, given_pixel_size(pixel_size), min_area)
 
     def for_image(self, stated_size: Sequence[Any] | None) -> "Ruler":
         """The same ruler for an image whose file states a :class:`PixelSize`, or none."""
@@ -75,14 +83,29 @@ class Ruler:
     def area(self, pixels: int) -> float:
         """A number of pixels as an area."""
         width, height, unit, _ = self.pixel
-        return pixels if unit == "px" else float(f"{pixels * width * height:.12g}")
+        return int(pixels) if unit == "px" else float(f"{pixels * width * height:.12g}")
 
-    def objects(self, labels: np.ndarray) -> Iterator[tuple[MaskObject, dict[str, Any]]]:
-        """Each object of a label map, with its row of :data:`COLUMNS`."""
-        found = find_objects(labels, {label: self.necks.get(label) for label in self.classes})
-        for number, each in enumerate(found, 1):
-            row = {"class": self.classes[each.label], "object": number}
-            yield each, row | self._measure(each, *labels.shape)
+    def find(self, labels: np.ndarray, parts: np.ndarray | None = None) -> list[MaskObject]:
+        """The objects that count. See :func:`find_objects` for the arguments."""
+        found = find_objects(
+            labels, {label: self.necks.get(label) for label in self.classes}, parts
+        )
+        return [each for each in found if self.area(int(each.mask.sum())) >= self.min_area]
+
+    def rows(
+        self, objects: Iterable[MaskObject], shape: tuple[int, ...], values: np.ndarray | None
+    ) -> Iterator[dict[str, Any]]:
+        """Each object's row, with its mean of each of the image's ``values``."""
+        for number, each in enumerate(objects, 1):
+            row = {"class": self.classes[each.label], "object": number} | self._measure(
+                each, *shape
+            )
+            if values is not None:
+                left, top, right, bottom = each.box
+                means = values[top:bottom, left:right][each.mask].mean(0, np.float64).tolist()
+                for column, mean in zip(mean_columns(len(means)), means, strict=True):
+                    row[column] = float(f"{mean:.7g}") if math.isfinite(mean) else None
+            yield row
 
     def _measure(self, each: MaskObject, image_height: int, image_width: int) -> dict[str, Any]:
         # These are the values of scikit-image's regionprops, which takes five times as long.
@@ -93,7 +116,8 @@ class Ruler:
         skew, area = moments["mu11"] * width * height / pixels, pixels * width * height
         mean, spread = (across + down) / 2, math.hypot((across - down) / 2, skew)
         major, minor = mean + spread, max(mean - spread, 0)
-        perimeter = _perimeter(mask, width, height)
+        perimeter = perimeter_of(mask, width, height)
+        length = skeleton_length(mask, width, height)
         lengths = {
             "centre_x": (x1 + moments["m10"] / pixels + 0.5) * width,
             "centre_y": (y1 + moments["m01"] / pixels + 0.5) * height,
@@ -103,6 +127,8 @@ class Ruler:
             "diameter": math.sqrt(4 * area / math.pi),
             "major_axis": 4 * math.sqrt(major),
             "minor_axis": 4 * math.sqrt(minor),
+            "length": length,
+            "thickness": area / length,
         }
         return {
             "area": self.area(pixels),
@@ -111,32 +137,7 @@ class Ruler:
             "angle": round(math.degrees(math.atan2(-2 * skew, across - down)) / 2, 1) % 180,
             "eccentricity": round(math.sqrt(1 - minor / major), 4) if major else 0.0,
             "circularity": round(min(4 * math.pi * area / perimeter**2, 1.0), 4),
-            "solidity": round(pixels / _pixels_in_hull(mask), 4),
+            "solidity": round(pixels / pixels_in_hull(mask), 4),
             "at_border": int(min(x1, y1, image_width - x2, image_height - y2) == 0),
             "unit": unit,
         }
-
-
-def _perimeter(mask: np.ndarray, width: float, height: float) -> float:
-    """Crofton's formula, from how often lines in four directions cross a mask's edge."""
-    mask = cv2.copyMakeBorder(mask, 1, 1, 1, 1, cv2.BORDER_CONSTANT)
-    corner, right, below, across = mask[:-1, :-1], mask[:-1, 1:], mask[1:, :-1], mask[1:, 1:]
-    diagonal = np.count_nonzero(corner != across) + np.count_nonzero(right != below)
-    # Each direction counts by the distance between its lines, and the angle that it stands for.
-    angle = math.atan2(height, width)
-    total = np.count_nonzero(corner != right) * height * angle
-    total += np.count_nonzero(corner != below) * width * (math.pi / 2 - angle)
-    total += diagonal * width * height / math.hypot(width, height) * math.pi / 4
-    return float(total / 2)
-
-
-def _pixels_in_hull(mask: np.ndarray) -> float:
-    """The pixels whose centres lie in the convex hull of a connected mask's pixel edges."""
-    (outline,), _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    hull = cv2.convexHull((outline + _EDGE_MIDDLES).reshape(-1, 2).astype(np.float32))[:, 0]
-    top = hull[:, 1].argmin()
-    x, y = np.concatenate([hull[top:], hull[: top + 1]]).T
-    rows, bottom = np.arange(len(mask)), y.argmax()
-    right = np.interp(rows, y[: bottom + 1], x[: bottom + 1])
-    left = np.interp(rows, y[bottom:][::-1], x[bottom:][::-1])
-    return float((np.floor(right + 1e-9) - np.ceil(left - 1e-9) + 1).sum())

@@ -19,25 +19,49 @@ _PIXEL_NOISE = 4  # added to every radius, so that the rough edge of a small obj
 _AROUND = np.ones((3, 3), np.uint8)
 
 
-def find_objects(labels: np.ndarray, necks: Mapping[int, float | None]) -> Iterator[MaskObject]:
+def find_objects(
+    labels: np.ndarray, necks: Mapping[int, float | None], parts: np.ndarray | None = None
+) -> Iterator[MaskObject]:
     """The objects of each class in turn, from the top. Each marked pixel is in exactly one.
 
     Args:
         labels: H x W ``uint8`` labels.
         necks: For each label to look for, one of :data:`NECKS`, or ``None`` to split nothing.
+        parts: H x W, a number for each object that is known already, and 0 elsewhere.
     """
     for label, neck in necks.items():
         marked = (labels == label).view(np.uint8)
         left, top, width, height = cv2.boundingRect(marked)
-        if width:
-            marked = marked[top : top + height, left : left + width]
-            for region in _numbered(cv2.connectedComponents(marked)[1], label, left, top):
+        if not width:
+            continue
+        box = slice(top, top + height), slice(left, left + width)
+        known = None if parts is None else np.where(marked[box], parts[box], 0)
+        if known is not None and known.any():
+            rest = cv2.connectedComponents(np.where(known, 0, marked[box]))[1]
+            yield from _numbered(np.where(rest, rest + known.max(), known), label, left, top)
+        else:
+            for region in regions(MaskObject(label, left, top, marked[box])):
                 yield from _split(region, neck) if neck else [region]
+
+
+def regions(each: MaskObject) -> Iterator[MaskObject]:
+    """The connected pieces of an object."""
+    numbers = cv2.connectedComponents(each.mask.view(np.uint8))[1]
+    return _numbered(numbers, each.label, each.left, each.top)
+
+
+def paint_ids(objects: Iterable[MaskObject], shape: tuple[int, ...]) -> np.ndarray:
+    """A map with each object's number, from 1 in their order, and 0 elsewhere."""
+    ids = np.zeros(shape, np.int32)
+    for number, each in enumerate(objects, 1):
+        left, top, right, bottom = each.box
+        ids[top:bottom, left:right][each.mask] = number
+    return ids
 
 
 def _numbered(numbers: np.ndarray, label: int, left: int, top: int) -> Iterator[MaskObject]:
     """An object for each number of a map whose corner is at (left, top)."""
-    boxes = enumerate(ndimage.find_objects(numbers), 1)
+    boxes = [box for box in enumerate(ndimage.find_objects(numbers), 1) if box[1]]
     for number, (rows, columns) in sorted(boxes, key=lambda box: [axis.start for axis in box[1]]):
         mask = numbers[rows, columns] == number
         yield MaskObject(label, left + columns.start, top + rows.start, mask)

@@ -1,8 +1,9 @@
 """One query's segmentation, and the files and values that it is saved as."""
 
+import functools
 import io
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import cv2
@@ -11,13 +12,16 @@ from PIL import Image
 
 from mmfewshot_ext.io.annotations.result_maps import PALETTE
 from mmfewshot_ext.io.images import Picture
-from mmfewshot_ext.io.images.decoding import decode
 from mmfewshot_ext.structures import IGNORE
+from mmfewshot_ext.structures.objects import MaskObject
 from mmfewshot_ext.visualization.drawing import overlay
 
+from .given import pack_maps
 from .measures import Ruler
+from .objects import paint_ids
 
 GDAL_NO_DATA = 42113
+PARTS_SUFFIX = ".npz"
 
 
 @dataclass
@@ -36,6 +40,9 @@ class Segmentation:
         descriptor: A vector that is alike for images that look alike, if the model gives one.
         ious: By class name, the IoU with the truth in percent, if the image has a true mask.
         ruler: How :meth:`objects` splits and measures.
+        is_given: The labels are the user's: the mask of an example, or a corrected label map.
+        parts: H x W, a number for each object that is known already, and 0 elsewhere.
+        values: The query's bands as its file stores them, for the objects' means.
     """
 
     name: str
@@ -49,20 +56,36 @@ class Segmentation:
     descriptor: np.ndarray | None = field(default=None, repr=False)
     ious: dict[str, float] | None = None
     ruler: Ruler | None = field(default=None, repr=False)
+    is_given: bool = False
+    parts: np.ndarray | None = field(default=None, repr=False)
+    values: np.ndarray | None = field(default=None, repr=False)
+
+    @functools.cached_property
+    def found(self) -> list[MaskObject]:
+        assert self.ruler is not None and self.labels is not None
+        return self.ruler.find(self.labels, self.parts)
 
     def objects(self) -> list[dict[str, Any]]:
         """Each object's class and measures, under the names of the columns of ``objects.csv``."""
         assert self.ruler is not None and self.labels is not None
-        return [row for _, row in self.ruler.objects(self.labels)]
+        return list(self.ruler.rows(self.found, self.labels.shape, self.values))
+
+    def ids(self) -> np.ndarray:
+        """H x W ``int32``: on each object its number, as :meth:`objects` gives it, and else 0."""
+        assert self.labels is not None
+        return paint_ids(self.found, self.labels.shape)
 
     def overlay(self) -> np.ndarray:
-        """The labels drawn over the preview, in BGR."""
+        """The labels drawn over the preview in BGR, with an outline around each object."""
         assert self.preview is not None and self.labels is not None
-        return overlay(self.preview, self.labels)
+        return overlay(self.preview, self.labels, self.ids())
 
 
 def encode_file(result: Segmentation, picture: Picture, name: str) -> bytes:
-    """The overlay for a name that ends in ``.jpg``, and otherwise the label map."""
+    """One of a result's files, by its suffix: the overlay, the objects or the label map."""
+    if name.endswith(PARTS_SUFFIX):
+        assert result.parts is not None
+        return pack_maps(parts=result.parts)
     if name.endswith(".jpg"):
         return cv2.imencode(".jpg", result.overlay())[1].tobytes()
     assert result.labels is not None
@@ -85,6 +108,6 @@ def encode_file(result: Segmentation, picture: Picture, name: str) -> bytes:
     return buffer.getvalue()
 
 
-def read_labels(path: Path) -> np.ndarray:
-    """A label map that was written as a result."""
-    return decode(path, str(path)).pixels[..., 0].copy()
+def areas_of(labels: np.ndarray, classes: Mapping[int, str]) -> dict[str, int]:
+    """The pixels of each class in a label map, by its name."""
+    return {name: int(np.count_nonzero(labels == label)) for label, name in classes.items()}

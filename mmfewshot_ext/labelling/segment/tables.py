@@ -5,14 +5,15 @@ that is taken up again, or that changes only its units or exports, thus needs no
 """
 
 import contextlib
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mmfewshot_ext.errors import some_of
+from mmfewshot_ext.errors import FewShotError
+from mmfewshot_ext.io.checksums import file_checksum
 from mmfewshot_ext.io.inputs import LeftOut
 from mmfewshot_ext.io.tables import csv_writer
 from mmfewshot_ext.labelling.identity import KnownImages
@@ -20,8 +21,9 @@ from mmfewshot_ext.labelling.output.journal import Journal
 from mmfewshot_ext.labelling.output.saved_result import SavedResult
 from mmfewshot_ext.labelling.progress import progress
 from mmfewshot_ext.labelling.support import Support
+from mmfewshot_ext.visualization.drawing import shrink
 
-from . import measures
+from . import measures, units
 from .exports.formats import Exporter
 from .exports.writing import Exports
 from .labelling_order import labelling_order, unlike_examples, unpack
@@ -29,12 +31,21 @@ from .learning import DESCRIPTORS
 from .mask_scores import Overlaps, mean_iou
 from .remembered_measures import Measured
 from .report import Card, report
-from .result import read_labels
+from .result import PARTS_SUFFIX, Segmentation, areas_of, encode_file
+from .saved_images import SavedImages
 from .truth import TruthScore
 
 IMAGES, OBJECTS, REPORT = ANSWER_FILES = ("images.csv", "objects.csv", "report.html")
 IMAGE_COLUMNS = ("file", "class", "count", "area", "confidence")
 SUGGESTIONS = 3
+
+Row = dict[str, Any]
+
+
+def drawing_of(ruler: measures.Ruler, corrected_checksum: str | None = None) -> str:
+    """A text that differs whenever a result's overlay would."""
+    least = ruler.min_area and (ruler.min_area, ruler.area(1))
+    return repr((sorted(ruler.necks.items()), least, corrected_checksum))
 
 
 @dataclass
@@ -54,93 +65,122 @@ class Answers:
     measured: Measured
 
     def write(
-        self, journal: Journal, exporters: Sequence[type[Exporter]], notes: list[str]
+        self,
+        journal: Journal,
+        saved: SavedImages,
+        exporters: Sequence[type[Exporter]],
+        notes: list[str],
     ) -> dict[str, Any]:
         """Write the files about all of a folder's results, holding one image's at a time.
 
         Returns:
             What the summary says of all the images together, with ``notes`` among its own.
         """
-        files, results, classes = journal.files, journal.results(), self.support.classes
+        results, classes = journal.results(), self.support.classes
         left_out, examples, cards = LeftOut(), KnownImages(self.support.stamps), []
         with contextlib.ExitStack() as stack:
-            add_image, add_object = self._open_tables(journal, stack)
-            exports = Exports(journal, exporters, self.support, left_out, stack)
+            add_image, add_object = self._open_tables(journal, saved, stack)
+            exports = Exports(journal, exporters, saved, classes, left_out, stack)
             for result in progress(results, "Measuring"):
                 place = {"file": result.file, "page": result.page}
                 if result.error:
                     add_image(place | {"error": result.error})
-                elif not files.owns(result.files[-1]):
-                    left_out.add("its label map was changed or deleted", result.title)
-                else:
-                    path, counts = files.folder / result.files[-1], Counter[str]()
-                    ruler = self._ruler_for(result)
-                    if exporters:
-                        rows = exports.add(result, ruler.objects(read_labels(path)))
-                    else:
-                        rows = self.measured.rows(path, ruler)
-                    for row in rows:
-                        add_object(place | row)
-                        counts[row["class"]] += 1
-                    overlaps = {}
-                    if self.truth and journal.is_of_this_run(result):
-                        overlaps = self.truth.overlaps.get(result.title, {})
-                    for row in self._image_rows(result, counts, overlaps):
-                        add_image(place | row)
-                    is_example = result.values.get("is_example") or examples.has(result.content)
-                    cards.append((self._card(result, counts, overlaps, is_example), result))
+                    continue
+                try:
+                    rows = self._measure(result, journal, saved, exports if exporters else None)
+                except FewShotError as error:
+                    left_out.add("its label map cannot be read", f"{result.title} ({error})")
+                    continue
+                areas = defaultdict(list)
+                for row in rows:
+                    add_object(place | row)
+                    areas[row["class"]].append(row["area"])
+                overlaps: Overlaps = {}
+                if self.truth and journal.is_of_this_run(result):
+                    overlaps = self.truth.overlaps.get(result.title, {})
+                card = Card(
+                    name=result.title,
+                    picture=next(name for name in result.files if name.endswith((".jpg", ".png"))),
+                    counts={name: len(own) for name, own in areas.items()},
+                    areas={name: units.total_of(own) for name, own in areas.items()},
+                    unit=saved.ruler(result).pixel.unit,
+                    uncertainty=result.values.get("uncertainty"),
+                    iou=mean_iou(overlaps),
+                    is_example=result.values.get("is_example") or examples.has(result.content),
+                    is_given="is_given" in result.values,
+                )
+                for row in self._image_rows(result, card, overlaps):
+                    add_image(place | row)
+                cards.append((card, result))
         ordered, advice = self._in_order(cards)
-        notes = [*self._on_units(results), *exports.notes(), *notes]
-        notes = [*journal.notes, *left_out.lines("the results"), *notes]
+        on_units = units.notes_on_units({result.file: saved.ruler(result) for result in results})
+        notes = [
+            *journal.notes,
+            *left_out.lines("the results"),
+            *on_units,
+            *exports.notes(),
+            *notes,
+        ]
         found = self._summary(ordered) | {"notes": notes} | advice
         errors = [result.error for result in results if result.error]
-        with files.open(REPORT) as file:
+        with journal.files.open(REPORT) as file:
             for part in report(classes, self.support.check, found, ordered, errors):
                 file.write(part.encode(errors="backslashreplace"))
         return found
 
+    def _measure(
+        self, result: SavedResult, journal: Journal, saved: SavedImages, exports: Exports | None
+    ) -> list[Row]:
+        """The rows of a result's objects. Its exports and its overlay are brought up to date."""
+        path, ruler = journal.files.folder / result.files[-1], saved.ruler(result)
+        if not path.is_file():
+            raise FewShotError("it was deleted")
+        checksum, is_corrected = file_checksum(path), saved.is_corrected(result)
+        drawing = drawing_of(ruler, checksum if is_corrected else None)
+        parts = [
+            journal.files.folder / name for name in result.files if name.endswith(PARTS_SUFFIX)
+        ]
+        key = checksum, result.content, result.page, repr(ruler), *map(file_checksum, parts)
+        is_drawn = result.values.get("drawn") == drawing
+        if key in self.measured.rows and is_drawn and not exports:
+            return self.measured.rows[key]
+        found, picture = saved.read(result), saved.with_picture(result)[1]
+        assert found.labels is not None
+        found.values = picture.values if picture else None
+        if exports:
+            exports.add(result, found.found)
+        if not is_drawn:
+            result.values["areas"] = areas_of(found.labels, ruler.classes)
+            if is_corrected:
+                result.values["is_given"] = True
+            if picture:
+                result.values["drawn"], found.preview = drawing, shrink(picture.pixels)
+                self._draw_again(result, found, picture, journal)
+        self.measured.remember(key, rows := found.objects())
+        return rows
+
+    @staticmethod
+    def _draw_again(
+        result: SavedResult, found: Segmentation, picture: Any, journal: Journal
+    ) -> None:
+        names = [name for name in result.files if name.endswith((".jpg", ".tif"))]
+        ours = filter(journal.files.owns, names)
+        journal.update(result, {name: encode_file(found, picture, name) for name in ours})
+
     def changes_from(self, summary: Mapping[str, Any]) -> list[str]:
         """Sentences on how this run's tables differ from those of an earlier run's summary."""
-        now, lines = self._given_sides(), []
-        if (before := summary.get("pixel_size", now)) != now:
-            old, new = (
-                "--pixel-size " + " ".join(f"{side:g}" for side in np.ravel(size))
-                if size
-                else "pixels, or what each file states"
-                for size in (before, now)
-            )
-            lines.append(f"The unit of all rows in the tables has changed from {old} to {new}")
+        lines = units.changes_of_unit(summary, self.ruler)
         if "truth" in summary and not self.truth:
             lines.append("The tables no longer have a column iou: add --truth to score them again")
+        if summary.get("min_area") and not self.ruler.min_area:
+            lines.append(
+                "The tables now count objects of any size: add --min-area to leave some out"
+            )
         return lines
 
-    def _given_sides(self) -> float | list[float] | None:
-        """The option ``pixel_size``, as the summary has it."""
-        size = self.ruler.given_size
-        return size and (size.width if size.width == size.height else [size.width, size.height])
-
-    def _ruler_for(self, result: SavedResult) -> measures.Ruler:
-        return self.ruler.for_image(result.values.get("pixel_size"))
-
-    def _on_units(self, results: list[SavedResult]) -> list[str]:
-        """Sentences on the files whose own size of a pixel is not the one that is used."""
-        files: dict[str, dict[str, None]] = {}
-        for result in results:
-            stated, given = self._ruler_for(result).stated_size, self.ruler.given_size
-            if not stated:
-                continue
-            if stated.why_in_pixels and not given:
-                text = f"Measured in pixels, since {stated.why_in_pixels}"
-                files.setdefault(text, {})[result.file] = None
-            elif given and not (
-                stated.why_in_pixels or np.allclose(given[:2], stated[:2], 1e-3, 0)
-            ):
-                files.setdefault("--pixel-size overrides another size in", {})[
-                    f"{result.file} ({stated.width:g} by {stated.height:g} {stated.unit})"
-                ] = None
-        return [f"{text}: {some_of(names, 3)}" for text, names in files.items()]
-
-    def _open_tables(self, journal: Journal, stack: contextlib.ExitStack) -> Iterator[Callable]:
+    def _open_tables(
+        self, journal: Journal, saved: SavedImages, stack: contextlib.ExitStack
+    ) -> Iterator[Callable]:
         """What adds a row to the table of images, and to that of objects."""
         results = journal.results()
         tables = {IMAGES: [*IMAGE_COLUMNS], OBJECTS: ["file", *measures.COLUMNS]}
@@ -150,40 +190,30 @@ class Answers:
             tables[IMAGES].append("iou")
         if any(result.error for result in results):
             tables[IMAGES].append("error")
+        # Results of 0.2.0 do not say how many bands their images have.
+        bands = max((each.values.get("bands", 3) for each in results if not each.error), default=0)
+        tables[IMAGES] += ["mean_area", "given"]
+        tables[OBJECTS] += ["length", "thickness", *measures.mean_columns(bands)]
         texts = [*self.support.classes.values(), *(result.file for result in results)]
-        texts += {self._ruler_for(result).pixel.unit for result in results}
+        texts += {saved.ruler(result).pixel.unit for result in results}
         for name, columns in tables.items():
             yield csv_writer(
                 stack.enter_context(journal.files.open(name)), [*columns, "unit"], texts
             )
 
-    def _image_rows(
-        self, result: SavedResult, counts: Counter[str], overlaps: Overlaps
-    ) -> Iterator[dict[str, Any]]:
+    def _image_rows(self, result: SavedResult, card: Card, overlaps: Overlaps) -> Iterator[Row]:
         for label, name in self.support.classes.items():
+            count, area = card.counts.get(name, 0), card.areas.get(name, 0)
             yield {
                 "class": name,
-                "count": counts[name],
-                "area": self._ruler_for(result).area(result.values["areas"][name]),
-                "unit": self._ruler_for(result).pixel.unit,
+                "count": count,
+                "area": area,
                 "confidence": round(result.values["confidences"][name], 4),
                 "iou": overlaps[label].iou if label in overlaps else None,
+                "mean_area": float(f"{area / count:.6g}") if count else None,
+                "given": int(card.is_given),
+                "unit": card.unit,
             }
-
-    def _card(
-        self, result: SavedResult, counts: Counter[str], overlaps: Overlaps, is_example: bool
-    ) -> Card:
-        ruler = self._ruler_for(result)
-        return Card(
-            name=result.title,
-            picture=result.files[0],  # the overlay, or else the label map
-            counts=counts,
-            areas={name: ruler.area(result.values["areas"][name]) for name in counts},
-            unit=ruler.pixel.unit,
-            uncertainty=result.values.get("uncertainty"),
-            iou=mean_iou(overlaps),
-            is_example=is_example,
-        )
 
     def _in_order(
         self, cards: list[tuple[Card, SavedResult]]
@@ -203,28 +233,25 @@ class Answers:
         }
 
     def _summary(self, cards: list[Card]) -> dict[str, Any]:
-        units = list(dict.fromkeys(card.unit for card in cards)) or [self.ruler.pixel.unit]
+        all_units = list(dict.fromkeys(card.unit for card in cards)) or [self.ruler.pixel.unit]
         totals = {}
         for label, name in self.support.classes.items():
             areas = {
-                unit: _total(card.areas.get(name, 0) for card in cards if card.unit == unit)
-                for unit in units
+                unit: units.total_of(card.areas.get(name, 0) for card in cards if card.unit == unit)
+                for unit in all_units
             }
             totals[name] = {
                 "images": sum(name in card.counts for card in cards),
                 "count": sum(card.counts.get(name, 0) for card in cards),
-                "area": areas[units[0]] if len(units) == 1 else None,
+                "area": areas[all_units[0]] if len(all_units) == 1 else None,
                 "areas": areas,
                 "split": label in self.ruler.necks,
+                "drawn_as": self.support.drawn_as.get(label),
             }
         return {
             **({"truth": self.truth.summary()} if self.truth else {}),
-            "pixel_size": self._given_sides(),
+            "pixel_size": units.given_sides(self.ruler),
+            "min_area": self.ruler.min_area or None,
+            "given": [card.name for card in cards if card.is_given],
             "totals": totals,
         }
-
-
-def _total(areas: Iterable[float]) -> float:
-    """A sum without the noise of rounding. Pixels stay a whole number."""
-    total = sum(areas)
-    return total if isinstance(total, int) else float(f"{total:.12g}")

@@ -8,6 +8,7 @@ import numpy as np
 from mmfewshot_ext.errors import FewShotError, some_of
 from mmfewshot_ext.io.annotations.annotation_set import Annotations
 from mmfewshot_ext.io.annotations.candidates import Mask
+from mmfewshot_ext.io.annotations.image_annotation import Annotation
 from mmfewshot_ext.io.annotations.mask_set import MaskSet
 from mmfewshot_ext.io.annotations.masks import WHITE, Survey, show_value
 from mmfewshot_ext.io.annotations.naming import Convention, Naming
@@ -47,7 +48,7 @@ class TrueMasks:
         )
         self._places = {pair.name: place for place, pair in enumerate(found.pairs)}
         paired = [pair.mask for pair in found.pairs]
-        self._annotations = _KnownClasses(paired, examples.classes, convention)
+        self._annotations = KnownClasses(paired, examples.classes, convention)
         self.files = list(dict.fromkeys(paths_of(paired)))
         legend = ", ".join(
             f"{self._annotations.classes[own]} is {origin}"
@@ -58,15 +59,15 @@ class TrueMasks:
         self.notes += found.images.lines("the images to score")
         self.notes += found.masks.lines("the true masks")
 
-    def read(self, query: Query, size: Size) -> np.ndarray | None:
-        """The true label map of a query of this upright size, if it has one."""
+    def read(self, query: Query, size: Size) -> Annotation | None:
+        """The true annotation of a query of this upright size, if it has one."""
         if query.file in self._errors:
             raise self._errors[query.file]
         name, place = query.name, self._places.get(query.name)
         if place is None:
             return None
         orientation = decode(self._pairs[place].image, name).orientation if self._turned else 1
-        return self._annotations.read(place, size, name, orientation).label_map()
+        return self._annotations.read(place, size, name, orientation)
 
 
 class _TrueNaming(Naming):
@@ -78,7 +79,7 @@ class _TrueNaming(Naming):
         )
 
 
-class _KnownClasses(Annotations):
+class KnownClasses(Annotations):
     """Annotations whose classes are settled beforehand, and need not all appear."""
 
     def __init__(self, masks: Sequence[Mask], classes: dict[int, str], convention: Convention):

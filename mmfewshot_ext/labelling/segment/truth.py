@@ -2,13 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-
 from mmfewshot_ext.errors import FewShotError, some_of
+from mmfewshot_ext.io.annotations.image_annotation import Ignoring
 from mmfewshot_ext.labelling.identity import KnownImages
 from mmfewshot_ext.labelling.queries import Queries, Query
 from mmfewshot_ext.labelling.support import Support
-from mmfewshot_ext.structures import IGNORE
 
 from .mask_scores import Overlaps, compare, summarise
 from .result import Segmentation
@@ -31,7 +29,7 @@ class TruthScore:
 
     def add(self, query: Query, result: Segmentation) -> None:
         """Give a result its ``ious`` if it has a true mask, or an ``error`` if that is wrong."""
-        assert result.labels is not None
+        assert result.labels is not None and result.ruler is not None
         try:
             truth = self._masks.read(query, (result.labels.shape[0], result.labels.shape[1]))
         except FewShotError as error:
@@ -40,8 +38,9 @@ class TruthScore:
             return
         if truth is not None:
             if query.picture and query.picture.missing is not None:
-                truth = np.where(query.picture.missing, np.uint8(IGNORE), truth)
-            overlaps = self.overlaps[query.name] = compare(result.labels, truth, self._classes)
+                truth = Ignoring(truth, query.picture.missing)
+            overlaps = compare(result.labels, result.parts, truth, result.ruler)
+            self.overlaps[query.name] = overlaps
             result.ious = {self._classes[label]: each.iou for label, each in overlaps.items()}
             found = self._queries.inputs[query.input]
             if self._examples.has(self._queries.content(found), found.source):

@@ -10,6 +10,10 @@ from .measures import GIVEN_UNIT
 GOOD, FAIR = 75, 50
 """The least IoU that is called good, and fair. A lower one is poor."""
 
+GOOD_COUNT, FAIR_COUNT = 10, 25
+"""The largest mean error of an image's count, in percent, that is called good, and fair."""
+
+_GRADES = ("poor", "fair", "good")
 _MOST_NAMED = 3
 _WIDE_RANGE = 20  # points between the best example and the worst
 _SCALE = "100 is a perfect overlap, and 0 is none"
@@ -20,11 +24,26 @@ def grade(iou: float) -> str:
     return "good" if round(iou) >= GOOD else "fair" if round(iou) >= FAIR else "poor"
 
 
+def count_grade(objects: Mapping[str, Any]) -> str:
+    """How well objects are counted. Mistakes that cancel do not make a count good."""
+    error = round(objects["count_error"])
+    by_error = "good" if error <= GOOD_COUNT else "fair" if error <= FAIR_COUNT else "poor"
+    return min(by_error, grade(objects["F1"]), key=_GRADES.index)
+
+
+def class_grade(score: Mapping[str, Any]) -> str:
+    """The worse of a class's grades for its pixels and, if those are known, its objects."""
+    grades = [grade(score["IoU"])]
+    if "objects" in score:
+        grades.append(count_grade(score["objects"]))
+    return min(grades, key=_GRADES.index)
+
+
 def worst_grade(score: Mapping[str, Any] | None) -> str:
     """The grade of a score's worst class, or "unknown" if there is nothing to judge by."""
     if not score or not score["classes"]:
         return "unknown"
-    worst = grade(min(each["IoU"] for each in score["classes"].values()))
+    worst = min(map(class_grade, score["classes"].values()), key=_GRADES.index)
     return "unknown" if _is_of_strokes(score) and worst != "poor" else worst
 
 
@@ -91,13 +110,25 @@ def total_lines(summary: Mapping[str, Any]) -> list[str]:
         f"  {name}: {counted(each['count'], 'object')} in {counted(each['images'], 'image')}, "
         f"covering {area_in_words(each['areas'])}."
         + (" Touching objects were split." if each["split"] else "")
+        + caveat(each.get("drawn_as"))
         for name, each in summary["totals"].items()
     ]
     suggested = [
         f"Typical images that the examples cover least: {', '.join(summary['label_next'])}"
     ]
     advice = [*unlike_lines(summary), *(suggested if summary["label_next"] else ())]
+    if given := summary["given"]:
+        lines.append(
+            f"Your own masks stand for {counted(len(given), 'image')}: {some_of(given, 3)}"
+        )
     return ["Found:", *lines, *summary["notes"], *advice]
+
+
+def caveat(drawn_as: str | None) -> str:
+    """A sentence to follow the figures of a class whose examples have no true outlines."""
+    if not drawn_as:
+        return ""
+    return f" Your examples are {drawn_as}, so its areas and widths may be far from the true ones."
 
 
 def area_in_words(areas: Mapping[str, float]) -> str:
@@ -124,21 +155,33 @@ def _is_of_strokes(score: Mapping[str, Any]) -> bool:
 
 
 def _class_lines(score: Mapping[str, Any]) -> list[str]:
-    return [
-        f"  {name}: IoU {each['IoU']:.0f} on the marked pixels."
-        if _is_of_strokes(score)
-        else f"  {name}: IoU {each['IoU']:.0f}, which is {grade(each['IoU'])}. {_area(each)}"
-        for name, each in score["classes"].items()
-    ]
+    lines = []
+    for name, each in score["classes"].items():
+        if _is_of_strokes(score):
+            lines.append(f"  {name}: IoU {each['IoU']:.0f} on the marked pixels.")
+        elif objects := each.get("objects"):
+            lines += [
+                f"  {name}: IoU {each['IoU']:.0f}, and an image's count is off by "
+                f"{objects['count_error']:.0f} %. That is {class_grade(each)}. {_area(each)}",
+                f"    Found {counted(objects['found'], 'object')} where your masks have "
+                f"{objects['true']:,}. Of those found, {objects['right']:,} match one of yours. "
+                f"Merged: {objects['merges']:,}, split: {objects['splits']:,}, missed: "
+                f"{objects['misses']:,}.",
+            ]
+        else:
+            lines.append(
+                f"  {name}: IoU {each['IoU']:.0f}, which is {class_grade(each)}. {_area(each)}"
+            )
+    return lines
 
 
 def _area(each: Mapping[str, Any]) -> str:
     ratio = each["area_ratio"]
     if ratio is None:
-        return "It is found, but no true mask shows it."
+        return "It is found, but none of your masks shows it."
     remark = ": too much is marked" if ratio > 1.25 else ": parts are missed" if ratio < 0.8 else ""
-    return f"The predicted area is {ratio:.2f} times the true area{remark}."
+    return f"The predicted area is {ratio:.2f} times your masks' area{remark}."
 
 
 def _poor_classes(score: Mapping[str, Any]) -> str:
-    return some_of(name for name, each in score["classes"].items() if grade(each["IoU"]) == "poor")
+    return some_of(name for name, each in score["classes"].items() if class_grade(each) == "poor")

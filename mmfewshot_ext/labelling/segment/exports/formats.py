@@ -4,6 +4,7 @@ Each format is written an image at a time, so memory does not grow with the numb
 """
 
 import contextlib
+import io
 import json
 import os
 import shutil
@@ -14,10 +15,13 @@ from typing import IO, Any, ClassVar, NamedTuple
 
 import numpy as np
 import yaml
+from PIL import Image
 
 from mmfewshot_ext.errors import FewShotError, some_of
 from mmfewshot_ext.io.annotations.shapes import Size
 from mmfewshot_ext.io.own_files import OwnFiles
+from mmfewshot_ext.labelling.segment.objects import paint_ids
+from mmfewshot_ext.structures.objects import MaskObject
 
 from .outlines import Outline
 
@@ -35,13 +39,15 @@ class Exported(NamedTuple):
         stem: The name of its results, without a suffix.
         name: Its file's path under the folder of the queries.
         size: Its upright height and width.
-        outlines: Its objects.
+        objects: Its objects.
+        outlines: Each connected piece of those.
         picture: Gives a file of the image that any tool can open. It may have to write one.
     """
 
     stem: str
     name: str
     size: Size
+    objects: list[MaskObject]
     outlines: list[Outline]
     picture: Callable[[], Path]
 
@@ -113,6 +119,22 @@ class Coco(Exporter):
             }
             separator = b",\n" if self._objects > 1 else b"\n"
             self._file.write(separator + _json(annotation))
+
+
+class Ids(Exporter):
+    """A grey image with each object's number, as Fiji and napari read labels."""
+
+    files = (f"{FOLDER}/ids/{{}}.png", f"{FOLDER}/ids/{{}}.tif")
+
+    def add(self, image: Exported) -> None:
+        ids, buffer = paint_ids(image.objects, image.size), io.BytesIO()
+        if len(image.objects) <= np.iinfo(np.uint16).max:
+            name = self.files[0]
+            Image.fromarray(ids.astype(np.uint16)).save(buffer, "PNG", compress_level=1)
+        else:
+            name = self.files[1]
+            Image.fromarray(ids).save(buffer, "TIFF", compression="tiff_adobe_deflate")
+        self._own_files.write({name.format(image.stem): buffer.getvalue()})
 
 
 class LabelMe(Exporter):
@@ -228,7 +250,7 @@ def check_yolo_labels(files: Iterable[str]) -> list[str]:
     return list(stems)
 
 
-EXPORTERS: dict[str, type[Exporter]] = {"coco": Coco, "labelme": LabelMe, "yolo": Yolo}
+EXPORTERS: dict[str, type[Exporter]] = {"coco": Coco, "ids": Ids, "labelme": LabelMe, "yolo": Yolo}
 
 
 def exporters_for(formats: str | Iterable[str] | None) -> Sequence[type[Exporter]]:

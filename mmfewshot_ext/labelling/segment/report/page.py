@@ -35,6 +35,7 @@ class Card(NamedTuple):
         iou: Its mIoU with its true mask, if it has one.
         is_example: It is one of the examples, so it has its label already.
         is_unlike: It is far from all the examples.
+        is_given: Its mask is the user's own.
     """
 
     name: str
@@ -46,6 +47,7 @@ class Card(NamedTuple):
     iou: float | None = None
     is_example: bool = False
     is_unlike: bool = False
+    is_given: bool = False
 
 
 def report(

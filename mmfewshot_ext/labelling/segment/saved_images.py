@@ -1,0 +1,91 @@
+"""Reading a folder's results back: each label map as it is now, its objects and its image."""
+
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from skimage import measure, segmentation
+
+from mmfewshot_ext.io.annotations.masks import is_blank
+from mmfewshot_ext.io.annotations.naming import Convention
+from mmfewshot_ext.io.images import Picture
+from mmfewshot_ext.io.images.decoding import decode
+from mmfewshot_ext.labelling.output.journal import Journal
+from mmfewshot_ext.labelling.output.saved_result import SavedResult
+from mmfewshot_ext.labelling.queries import Queries, Query
+from mmfewshot_ext.labelling.support import Support
+from mmfewshot_ext.structures import IGNORE
+
+from .labelling_order import unpack
+from .measures import Ruler
+from .result import PARTS_SUFFIX, Segmentation
+from .true_masks import KnownClasses
+
+
+class SavedImages:
+    """Reads the results of a ``journal`` that were made with a ``support``."""
+
+    def __init__(self, journal: Journal, support: Support, ruler: Ruler):
+        self._journal, self._support, self._ruler = journal, support, ruler
+        self._open_name: str | None = None
+        self._pages: Iterator[Query] = iter(())
+        self.picture = functools.lru_cache(1)(self._picture)
+
+    def ruler(self, saved: SavedResult) -> Ruler:
+        """How a result's objects are measured."""
+        return self._ruler.for_image(saved.values.get("pixel_size"))
+
+    def is_corrected(self, saved: SavedResult) -> bool:
+        """Whether a result's label map is no longer as it was written."""
+        return not self._journal.files.owns(saved.files[-1])
+
+    def read(self, saved: SavedResult) -> Segmentation:
+        """A result from its files. A label map that the user has corrected is read as it is."""
+        values, folder = saved.values, self._journal.files.folder
+        result = Segmentation(saved.file, confidences=values["confidences"], reused=True)
+        result.page, result.ruler = saved.page, self.ruler(saved)
+        result.uncertainty, result.is_given = values.get("uncertainty"), "is_given" in values
+        if "descriptor" in values:
+            result.descriptor = unpack(values["descriptor"])
+        for name in filter(lambda name: name.endswith(PARTS_SUFFIX), saved.files):
+            with np.load(folder / name) as maps:
+                result.parts = maps["parts"]
+        path = folder / saved.files[-1]
+        if not self.is_corrected(saved):
+            result.labels = decode(path, str(path)).pixels[..., 0].copy()
+            return result
+        result.labels, result.is_given = self._read_corrected(path, saved), True
+        if result.parts is not None:
+            result.parts = _fit_parts(result.parts, result.labels > 0)
+        return result
+
+    def _read_corrected(self, path: Path, saved: SavedResult) -> np.ndarray:
+        """It may have been saved again in another form, such as RGB."""
+        size = saved.values["height"], saved.values["width"]
+        stored = decode(path, str(path))
+        if stored.pixels.shape[:2] == size and is_blank(stored, str(path)):
+            return np.zeros(size, np.uint8)
+        masks = KnownClasses([path], self._support.classes, Convention())
+        labels = masks.read(0, size, saved.title).label_map()
+        return np.where(labels == IGNORE, np.uint8(0), labels)
+
+    def with_picture(self, saved: SavedResult) -> tuple[Any, Picture | None]:
+        """A result's input and its picture, unless those are gone. Ask for results in order."""
+        source = self._journal.source(saved)
+        if saved.name != self._open_name:  # one pass over a video gives all of its frames
+            run, inputs = self._journal.queries, [] if source is None else [source]
+            self._open_name = saved.name
+            self._pages = Queries(inputs, run.bands, slices=run.slices).read(self._support.look)
+        return source, self.picture(saved.name, saved.page)
+
+    def _picture(self, name: str, page: int | None) -> Picture | None:
+        return next((query.picture for query in self._pages if query.page == page), None)
+
+
+def _fit_parts(parts: np.ndarray, marked: np.ndarray) -> np.ndarray:
+    """Objects for a corrected mask. New pixels join the nearest object, and cuts part one."""
+    kept = np.where(marked, parts, 0)
+    grown = segmentation.watershed(np.zeros(parts.shape, np.uint8), kept, 2, mask=marked)
+    return measure.label(grown)
