@@ -46,6 +46,8 @@ class Support:
         necks: For each class whose objects touch in the examples, how to split them.
         convention: How the examples' masks were read.
         stamps: Checksums of the example images, by which they are known among the queries.
+        small_objects: For those of the classes in ``necks`` that were outlined, the share of an
+            example that nine in ten of their objects exceed.
         drawn_as: For each class that was not outlined, "boxes", "lines", "points" or "strokes".
         look: The levels and the noise of the examples, for queries of more than 8 bits.
         example_files: Where the examples lie, to leave them out of the queries. Not saved.
@@ -65,6 +67,7 @@ class Support:
     necks: dict[int, float] = field(default_factory=dict, repr=False)
     convention: Convention = field(default_factory=Convention, repr=False)
     stamps: frozenset[str] = field(default=frozenset(), repr=False)
+    small_objects: dict[int, float] = field(default_factory=dict, repr=False)
     drawn_as: dict[int, str] = field(default_factory=dict, repr=False)
     look: Look | None = field(default=None, repr=False)
     example_files: GivenFiles = field(default=GivenFiles(), repr=False)
@@ -100,6 +103,7 @@ class Support:
         about.update(classes=list(self.classes.items()), checksum=self.checksum(), bands=self.bands)
         about.update(check=self.check, necks=self.necks, convention=asdict(self.convention))
         about.update(stamps=sorted(self.stamps), look=self.look, drawn_as=self.drawn_as)
+        about.update(small_objects=self.small_objects)
         with atomic_write(path) as file:
             file.write(safetensors.torch.save(tensors, {HEADER_KEY: json.dumps(about)}))
 
@@ -154,9 +158,11 @@ def _about_examples(about: Mapping[str, Any]) -> dict[str, Any]:
     values = {int(value): int(label) for value, label in convention.pop("values", {}).items()}
     return {
         "check": about.get("check"),
-        "necks": {int(label): float(neck) for label, neck in about.get("necks", {}).items()},
+        **{
+            key: {int(label): value for label, value in about.get(key, {}).items()}
+            for key in ("necks", "small_objects", "drawn_as")
+        },
         "convention": Convention(values, **convention),
         "stamps": frozenset(about.get("stamps", ())),
-        "drawn_as": {int(label): way for label, way in about.get("drawn_as", {}).items()},
         "look": Look(*about["look"]) if about.get("look") else None,
     }

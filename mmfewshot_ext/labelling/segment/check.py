@@ -13,10 +13,12 @@ from mmfewshot_ext.structures import IGNORE
 from .examples import Examples
 from .mask_scores import Overlaps, compare, mean_iou, summarise
 from .measures import Ruler
+from .parting import part_objects
+from .survey import ExampleSurvey
 
 
 def score_check(
-    examples: Examples, held_out: Iterable[tuple[int, SegDataSample]], necks: Mapping[int, float]
+    examples: Examples, held_out: Iterable[tuple[int, SegDataSample]], survey: ExampleSurvey
 ) -> dict[str, Any]:
     """The self-check, from the place of each example and what the others predict for it.
 
@@ -30,10 +32,15 @@ def score_check(
     for index, sample in held_out:
         example = examples[index]
         truth = example.annotation.label_map()
-        labels: np.ndarray = sample.pred_sem_seg.data[0].cpu().numpy()
-        labels = cv2.resize(labels, truth.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-        ruler = Ruler({label: examples.classes[label] for label in sample.confidences}, necks)
-        scores[index] = example.name, compare(labels, None, example.annotation, ruler)
+        labels, parts = part_objects(sample, survey.small_objects)
+        size = truth.shape[::-1]
+        labels = cv2.resize(labels, size, interpolation=cv2.INTER_NEAREST_EXACT)
+        if parts is not None:
+            parts = cv2.resize(parts, size, interpolation=cv2.INTER_NEAREST_EXACT)
+        ruler = Ruler(
+            {label: examples.classes[label] for label in sample.confidences}, survey.necks
+        )
+        scores[index] = example.name, compare(labels, parts, example.annotation, ruler)
         marked.append(np.count_nonzero(truth != IGNORE) / truth.size)
     check = _summarise([scores[index] for index in sorted(scores)], examples.classes)
     return check | {"marked": round(statistics.fmean(marked or [1]), 4)}

@@ -7,6 +7,7 @@ from mmfewshot_ext.labelling.support import Support
 from mmfewshot_ext.models.base import Entry
 from mmfewshot_ext.models.segmentors.base import FewShotSegmentor
 
+from .parting import part_objects
 from .result import Segmentation
 
 
@@ -15,6 +16,7 @@ class Predictor:
 
     def __init__(self, support: Support, threshold: float):
         self._classes, self._threshold = support.classes, threshold
+        self._small_objects = support.small_objects
         # The order of the names settles a tie between two classes.
         labels = sorted(support.encoded, key=support.classes.__getitem__)
         supports = {label: support.encoded[label] for label in labels}
@@ -26,7 +28,8 @@ class Predictor:
         self._supports = apply_to(self._supports, torch.is_tensor, lambda x: x.to(device))
         sample = model.predict(self._supports, query, self._threshold)
         confidences = {name: sample.confidences[label] for label, name in self._classes.items()}
-        result = Segmentation("", sample.pred_sem_seg.data[0].cpu().numpy(), confidences)
+        labels, parts = part_objects(sample, self._small_objects)
+        result = Segmentation("", labels, confidences, parts=parts)
         result.uncertainty = sample.get("uncertainty")
         if "descriptor" in sample:
             result.descriptor = sample.descriptor.float().cpu().numpy()

@@ -63,7 +63,12 @@ class Segmentation:
     @functools.cached_property
     def found(self) -> list[MaskObject]:
         assert self.ruler is not None and self.labels is not None
-        return self.ruler.find(self.labels, self.parts)
+        return self.ruler.find(self.labels, self.parts_in_use())
+
+    def parts_in_use(self) -> np.ndarray | None:
+        # With --no-split the ruler has no necks, and only the user's own objects stay apart.
+        assert self.ruler is not None
+        return self.parts if self.is_given or self.ruler.necks else None
 
     def objects(self) -> list[dict[str, Any]]:
         """Each object's class and measures, under the names of the columns of ``objects.csv``."""

@@ -39,7 +39,7 @@ class TruthScore:
         if truth is not None:
             if query.picture and query.picture.missing is not None:
                 truth = Ignoring(truth, query.picture.missing)
-            overlaps = compare(result.labels, result.parts, truth, result.ruler)
+            overlaps = compare(result.labels, result.parts_in_use(), truth, result.ruler)
             self.overlaps[query.name] = overlaps
             result.ious = {self._classes[label]: each.iou for label, each in overlaps.items()}
             found = self._queries.inputs[query.input]

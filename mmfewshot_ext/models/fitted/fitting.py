@@ -47,12 +47,12 @@ class Fitter:
         if not all(any(map(model.shows_class, own)) for own in self.shots.values()):
             raise FewShotError("No support mask has a pixel of the class")
         by_example = defaultdict(list)
-        for own in self.shots.values():
-            for shot in own:
+        for label, own in self.shots.items():
+            for shot in own if label > 0 else ():  # a negative label is for the rims of a class
                 by_example[int(shot["key"])].append(shot)
         self.examples = {key: own[0] for key, own in by_example.items()}
         self.side = statistics.median(shot["side"].item() for shot in self.examples.values())
-        masks = [[shot["mask"] for shot in own] for own in self.shots.values()]
+        masks = [[shot["mask"] for shot in own] for label, own in self.shots.items() if label > 0]
         self.zoom = zoom or scale.choose_zoom(masks, self.side)
         self.details, self.inverted = {}, {}
         for key, shot in progress(list(self.examples.items()), "Reading detail"):
@@ -60,7 +60,7 @@ class Fitter:
             self.details[key] = detail.half()
             self.inverted[key] = inversion.read_inverted(model.backbone, by_example[key], self.zoom)
         self.positions = model.backbone.position_basis(model.matcher.position_rank)
-        # Few sums are kept, since they are large, and most often all classes are one group.
+        # Few sums are kept, since they are large. Most often there is one group, and its rims.
         self._all_moments: dict[tuple[int, ...], Moments] = {}
 
     def fit(
@@ -102,7 +102,8 @@ class Fitter:
             if not wanted:
                 continue
             if group not in self._all_moments:
-                self._all_moments = {group: self._moments(group, self.examples)}
+                latest = list(self._all_moments.items())[-1:]
+                self._all_moments = dict([*latest, (group, self._moments(group, self.examples))])
             moments = self._all_moments[group]
             if len(rest[wanted[0]]) < len(self.shots[wanted[0]]):
                 moments = moments.plus(self._moments(group, left_out), -1)

@@ -19,6 +19,7 @@ from .class_model import FLOOR, Evidence, View, decide, gather_evidence
 from .colour_rule import palette_of
 from .legacy import reading_of
 from .pixel_features import appearance_of, variance_of
+from .rims import rims_in
 from .scale import Shape
 from .specks import clear_specks
 from .tiles import Tile, cut
@@ -84,18 +85,28 @@ class QueryReader:
         details: bool = False,
     ) -> SegDataSample:
         """Gather the evidence of all windows, and then decide their pixels one window at a time."""
-        evidence, variance = self._evidence(supports, grid), self._variance()
+        with_rims = {**supports, **rims_in(supports)}
+        evidence, variance = self._evidence(with_rims, grid), self._variance()
         shape, canvases = tuple(self.image.shape[2:]), {}
+        rims = {
+            -label: self.image.new_zeros(shape, dtype=torch.uint8)
+            for label in with_rims
+            if label < 0
+        }
         doubtful = marked = self.whole.new_zeros(())
         for core in cut(grid):
             window = core.grown(PIXEL_MARGIN)
-            outputs = self._decide(supports, evidence, window, variance)
+            outputs = self._decide(with_rims, evidence, window, variance)
+            of_rims = {label: outputs.pop(-label)["logits"][0] for label in rims}
             for each in outputs.values():
                 chance = (each["logits"].exp() - FLOOR).clamp(min=0)
                 doubtful, marked = doubtful + chance.amin(1).sum(), marked + chance[:, 1].sum()
             read_at = next(iter(outputs.values()))["logits"].shape[2:]
             loaded = dict.fromkeys(("img_shape", "pad_shape"), read_at)
             loaded["ori_shape"] = window.crop(self.image).shape[2:]
+            for label, logits in of_rims.items():
+                chances = (255 * self.model.margin(logits, loaded).sigmoid()).byte()
+                core.crop(rims[label]).copy_(_core_of(chances, core, window, shape))
             sample = self.model.postprocess(outputs, loaded, threshold, details)
             for name in ("pred_sem_seg", "seg_logits") if details else ("pred_sem_seg",):
                 values = sample.get(name).data
@@ -108,7 +119,8 @@ class QueryReader:
         result = SegDataSample(metainfo={"ori_shape": shape, "img_shape": shape})
         result.set_data({name: PixelData(data=values) for name, values in canvases.items()})
         result.confidences = sample.confidences  # which come from the evidence of all windows
-        result.familiarity = min(each.familiarity.item() for each in evidence.values())
+        result.familiarity = min(evidence[label].familiarity.item() for label in supports)
+        result.rims, result.view_area = rims, view_area
         result.uncertainty = (doubtful / (marked + 1)).item()
         result.descriptor = F.normalize(self.whole[0, -1].mean((1, 2)), dim=0)
         if details:

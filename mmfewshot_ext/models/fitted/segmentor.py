@@ -22,6 +22,7 @@ from mmfewshot_ext.structures import Encoded
 from . import scale, views
 from .fitting import Fitter, Shots, digest
 from .query_reader import QueryReader
+from .rims import with_rims_inside
 
 LARGEST_SIZE = 16 * scale.SIZE
 
@@ -53,6 +54,7 @@ class FittedSegmentor(FewShotSegmentor):
 
     needs_checkpoint = False
     align_corners = False
+    learns_rims = True
     option_roles: ClassVar = {"size": Role.TRAINING}
 
     def __init__(
@@ -132,8 +134,11 @@ class FittedSegmentor(FewShotSegmentor):
         first = {shot.example: shot.encoded for own in shots.values() for shot in own}
         keys = {place: int(shot["key"]) for place, shot in first.items()}
         encoded = {label: [shot.encoded for shot in own] for label, own in shots.items()}
+        for label, own in shots.items():
+            if rims := [shot.rims for shot in own if shot.rims and self.shows_class(shot.rims)]:
+                encoded[-label] = rims
         fitter = Fitter(self, encoded, zoom_for(self.size), progress)
-        supports = fitter.fit(progress=progress)
+        supports = with_rims_inside(fitter.fit(progress=progress))
         predicted: dict[int, SegDataSample] = {}
         for fold in progress(folds, "Checking"):
             left_out = {keys[place] for place in fold if place in keys}
@@ -145,7 +150,7 @@ class FittedSegmentor(FewShotSegmentor):
 
     def _predict_left_out(self, fitter: Fitter, keys: set[int]) -> dict[int, SegDataSample]:
         """What the other examples predict for these, by key, at the size of their shots."""
-        supports, predicted = fitter.fit(left_out=keys), {}
+        supports, predicted = with_rims_inside(fitter.fit(left_out=keys)), {}
         if not supports:
             return {}
         for key in keys & fitter.examples.keys():

@@ -17,11 +17,15 @@ from mmfewshot_ext.structures import Encoded, Episode
 
 
 class Shot(NamedTuple):
-    """What one example says of one class. ``example`` is its place among the examples."""
+    """What one example says of one class. ``example`` is its place among the examples.
+
+    For a model that ``learns_rims``, ``rims`` may be a shot of the rims of the class's objects.
+    """
 
     example: int
     shows_class: bool
     encoded: Encoded
+    rims: Encoded | None = None
 
 
 class Fit(NamedTuple):
@@ -51,9 +55,13 @@ class FewShotSegmentor(FewShotModel):
 
     Attributes:
         align_corners: How this model's maps line up with its input.
+        learns_rims: Its :meth:`fit` learns the shots' ``rims``. A prediction then has, by label,
+            ``rims``, each pixel's chance of being one from 0 to 255; and ``view_area``, the
+            number of its pixels that show as much as an example does.
     """
 
     align_corners = True
+    learns_rims = False
     option_roles: ClassVar = {"threshold": Role.OUTPUT}
 
     def __init__(
