@@ -138,3 +138,16 @@ def test_an_overlay_outlines_objects_that_touch(segment):
     support = inferencer.encode_support([image[..., ::-1]], [ids], instances=True)
     (overlay,) = inferencer(image[..., ::-1], support, return_vis=True)["visualization"]
     assert np.flatnonzero((overlay[12] == 255).all(1)).tolist() == [16, 31]
+
+
+def test_a_correction_joins_and_cuts_objects_and_follows_a_renamed_image(segment):
+    ids = scene(1, 2, 0, 3, 0, 4, 5, colours=[GREY] * 6)[1]
+    save("ex/a.png", red_where(ids)), save("m/a.png", ids), save("q/a.png", red_where(ids))
+    line = "q --support ex --masks m --instances --out out"
+    assert segment(line) == 0 and counts("q/a.png") == [("5", "1")]
+    save("out/a.png", scene(1, 1, 1, 1, 0, 1, 1)[1])
+    assert segment(line) == 0 and counts("q/a.png") == [("4", "1")]
+    cut = scene(1, 1, 0, 1, 0, 1, 1)[1]
+    cut[:, 56] = 0
+    save("out/a.png", cut), Path("q/a.png").rename("q/b.png")
+    assert segment(line) == 0 and counts("q/b.png") == [("6", "1")]

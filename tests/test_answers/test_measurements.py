@@ -107,6 +107,7 @@ def test_gdal_finds_a_result_at_its_query_s_place(segment, transform):
         ("EPSG:2263", 1, 200_000, (0.3048, 0.3048)),  # in feet
         ("+proj=aea +lat_1=29 +lat_2=45 +lon_0=-96 +units=m", 30, 0, (30, 30)),
         ("EPSG:4326", 1, 70, None),
+        ("+proj=mill +units=m", 10, 8_000_000, None),
     ],
 )
 def test_a_map_is_measured_on_the_ground_or_says_why_not(segment, capsys, crs, side, top, metres):
@@ -116,7 +117,7 @@ def test_a_map_is_measured_on_the_ground_or_says_why_not(segment, capsys, crs, s
     assert row["unit"] == ("m" if metres else "px")
     sides = float(row["width"]), float(row["height"])
     assert sides == pytest.approx((16 * width, 24 * height), rel=2e-3)
-    assert ("Measured in pixels, since the ground" in capsys.readouterr().out) == (not metres)
+    assert ("Measured in pixels, since" in capsys.readouterr().out) == (not metres)
 
 
 def disc(per_micron):
@@ -202,3 +203,14 @@ def test_a_saved_support_keeps_a_blank_well_blank(segment):
     queries = [well(2, 0)[0], well(3, 2)[0]]
     assert list(map(len, inferencer(queries, "saved")["objects"])) == [0, 2]
     assert Support.load("saved").look.noise < 3  # the blank example has no say in it
+
+
+def test_no_data_counts_in_no_band_s_mean_and_in_no_correction(segment):
+    bands = np.dstack([STRIPES, np.full(VALID.shape, 50)]).astype(np.int16)
+    bands[~VALID], bands[:4, :, 3] = -9999, -9999
+    write_map("q/a.tif", bands, nodata=-9999)
+    assert segment("q --out out --bands 1 2 3") == 0
+    save("out/a.png", np.ones(VALID.shape, np.uint8))
+    assert segment("q --out out --bands 1 2 3") == 0
+    (row,) = table("objects.csv")
+    assert (float(row["area"]), float(row["mean_4"])) == (VALID.sum() / 4, 50)

@@ -163,6 +163,9 @@ def test_length_adds_up_branches_but_not_a_rough_edge():
         cv2.dilate(labels, np.ones((3, 3))) > np.random.default_rng(0).random(labels.shape) * 3
     ] = 1
     rough = max((row for _, row in measured(labels)), key=lambda row: row["area"])
-    assert [smooth["length"], rough["length"]] == pytest.approx([263 + 117] * 2, rel=0.06)
+    assert [smooth["length"], rough["length"]] == pytest.approx([263 + 117 + 3 * 3.5] * 2, rel=0.06)
+    hairpin = np.ones((4, 80), np.uint8)
+    hairpin[1:3, 1:] = 0
+    assert next(measured(hairpin))[1]["length"] == pytest.approx(160, rel=0.06)
     ((_, disc),) = measured(discs((30, 30)), pixel_size=2)
     assert disc["length"] == pytest.approx(80, rel=0.1)

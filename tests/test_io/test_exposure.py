@@ -30,14 +30,15 @@ def show(values, look=None):
 @pytest.fixture(scope="module", params=["16 bits", "8 bits"])
 def look(request):
     example = well(0, 10)
+    is_cell = example > 1500
     if request.param == "8 bits":
         example = (example // 14).astype(np.uint8)
-    return Look.of_all([show(example).look()])
+    return Look.of_all([show(example).look(is_cell, ~is_cell)])
 
 
 def count(values, look):
     """The regions that are a third as bright as the examples' cells, or more."""
-    level = look.middle + (look.high - look.middle) / 3
+    level = look.ground + (look.high - look.ground) / 3
     return (
         cv2.connectedComponents((show(values, look).pixels[..., 0] > level).view(np.uint8))[0] - 1
     )
@@ -46,8 +47,8 @@ def count(values, look):
 @given(SEEDS, st.floats(-4, 4.8))
 def test_a_blank_frame_stays_blank_at_any_brightness(look, seed, power):
     picture = show(well(seed, 0, background=10**power), look).pixels
-    assert picture.max() < look.middle + 12 * look.noise
-    assert abs(np.median(picture) - look.middle) < 3 and picture.std() < 2 * look.noise
+    assert picture.max() < look.ground + 12 * look.noise
+    assert abs(np.quantile(picture, 0.1) - look.ground) < 4 and picture.std() < 2 * look.noise
 
 
 @given(SEEDS, COUNTS)
@@ -72,15 +73,26 @@ def test_no_type_gain_offset_or_hot_pixel_changes_the_picture(look, seed, cells,
     assert np.abs(found - expected)[1:].max() <= 3
 
 
-def test_dark_objects_on_a_bright_ground_and_a_frame_that_they_fill():
+@pytest.mark.parametrize("ground, objects", [(3000, 1000), (500, 4500)])
+@pytest.mark.parametrize("in_example, in_query", [(0.2, 0), (0.2, 0.8), (0.65, 0.03), (0.65, 0)])
+def test_ground_and_objects_keep_their_levels_however_crowded(
+    ground, objects, in_example, in_query
+):
     def plate(share):
-        light = np.full((160, 160), 3000)
-        light[: int(160 * share)] = 1000
-        return np.random.default_rng(0).poisson(light)
+        is_object = np.arange(160)[:, None].repeat(160, 1) < 160 * share
+        return np.random.default_rng(0).poisson(np.where(is_object, objects, ground)), is_object
 
-    example = show(plate(0.2))
-    dark, bright = example.pixels[:20].mean(), example.pixels[-20:].mean()
-    blank, full = (show(plate(share), Look.of_all([example.look()])).pixels for share in (0, 0.8))
-    assert [blank.mean(), full[:20].mean(), full[-20:].mean()] == pytest.approx(
-        [bright, dark, bright], abs=20
-    )
+    (example, marked), (query, found) = plate(in_example), plate(in_query)
+    example = show(example)
+    picture = show(query, Look.of_all([example.look(marked, ~marked)])).pixels
+    assert picture[~found].mean() == pytest.approx(example.pixels[~marked].mean(), abs=15)
+    if in_query:
+        assert picture[found].mean() == pytest.approx(example.pixels[marked].mean(), abs=25)
+
+
+def test_smoothed_noise_is_still_noise_and_a_thin_line_without_noise_shows(look):
+    smoothed = cv2.GaussianBlur(well(1, 0).astype(np.float32), (0, 0), 2)
+    assert show(smoothed, look).pixels.std() < 2 * look.noise
+    line = np.full((160, 160), 500, np.uint16)
+    line[80] = 3000
+    assert count(line, look) == 1

@@ -20,7 +20,8 @@ _METRES = {"pm": 1e-12, "angstrom": 1e-10, "nm": 1e-9, "um": 1e-6, "mm": 1e-3, "
 # ImageJ takes a screen's or a printer's dots per inch for a calibration, and saves them as one.
 _NO_UNITS = ("", "pixel", "pixels", "inch", "inches")
 _USER_DEFINED = 32767
-_MERCATOR, _EQUIRECTANGULAR = 7, 17  # as GeoTIFF numbers the projections
+# GeoTIFF's numbers for the equal-area projections, and for those that are made for one region.
+_TRUE_TO_SCALE = (10, 11, 24, 28, 1, 3, 8, 9, 16)
 
 
 def pixel_size(tiff: Any, series: Any) -> PixelSize | None:
@@ -87,15 +88,14 @@ def _on_the_ground(tags: dict[str, Any], height: int, width: int) -> PixelSize:
     else:
         return _unknown("it is placed on the map by control points alone")
     sides = np.hypot(*to_map[:, :2])
+    if abs(np.linalg.det(to_map[:, :2])) < (1 - TOLERANCE) * sides.prod():
+        return _unknown("its pixels are not rectangles")
     is_projected = tags.get("GTModelTypeGeoKey") == 1
     code = tags.get("ProjectedCSTypeGeoKey" if is_projected else "GeographicTypeGeoKey")
     try:
         system = pyproj.CRS.from_epsg(int(code or _USER_DEFINED))
     except pyproj.exceptions.CRSError:
-        keeps_sizes = tags.get("ProjCoordTransGeoKey", _MERCATOR) not in (
-            _MERCATOR,
-            _EQUIRECTANGULAR,
-        )
+        keeps_sizes = tags.get("ProjCoordTransGeoKey") in _TRUE_TO_SCALE
         if is_projected and keeps_sizes and tags.get("ProjLinearUnitsGeoKey") == 9001:  # metres
             return _in_metres(sides)
         return _unknown("its coordinate system has no EPSG code")
@@ -116,6 +116,6 @@ def _on_the_ground(tags: dict[str, Any], height: int, width: int) -> PixelSize:
         sides *= system.axis_info[0].unit_conversion_factor
         if (np.abs(areas / sides.prod() - 1) <= TOLERANCE).all():
             return _in_metres(sides)
-    if (np.abs(areas - areas[0]) < TOLERANCE * areas[0]).all():
+    if (np.abs(areas - lengths[0].prod()) < TOLERANCE * areas[0]).all():
         return _in_metres(lengths[0])
     return _unknown("the ground that a pixel covers varies too much across the map")

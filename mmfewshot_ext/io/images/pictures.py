@@ -24,6 +24,7 @@ class Picture(NamedTuple):
         pixel_size: As the file states it, if it does.
         map_tags: The tags that place it on a map, if it is a GeoTIFF.
         values: H x W x C, all its bands but the alpha, with the numbers that its file stores.
+            Those that stand for no data are masked.
         bands: The number of those.
     """
 
@@ -34,12 +35,15 @@ class Picture(NamedTuple):
     values: np.ndarray | None = None
     bands: int = 3
 
-    def look(self) -> Look:
-        """Its levels and its noise."""
+    def look(self, objects: np.ndarray, background: np.ndarray) -> Look:
+        """Its levels and its noise, given where its objects and its background are."""
         known = np.ones(self.pixels.shape, bool)
         if self.missing is not None:
             known[self.missing] = False
-        return Look.of(self.pixels, known)
+        ground, marked = (
+            cv2.mean(self.pixels, each.view(np.uint8)) for each in (background, objects)
+        )
+        return Look.of(self.pixels, known, has_dark_ground=sum(ground) <= sum(marked))
 
 
 def read_image(
@@ -108,9 +112,7 @@ def to_picture(
             if is_shown is not None:
                 known &= is_shown[..., None] > 0
         if examples and stored.white_is_zero:
-            examples = Look(
-                255 - examples.high, 255 - examples.middle, 255 - examples.low, examples.noise
-            )
+            examples = examples.inverted()
         colours = to_8_bits(colours, known, examples)
     if stored.white_is_zero:
         colours = ~colours
@@ -128,11 +130,11 @@ def to_picture(
     if missing is not None:
         picture[missing] = np.median(picture[~missing], axis=0)
         missing = turn(missing, stored.orientation)
-    values = pixels[..., :-1] if alpha else pixels
+    values = turn(pixels[..., :-1] if alpha else pixels, stored.orientation)
+    if values.dtype != np.uint8 and (stored.no_data is not None or values.dtype.kind == "f"):
+        values = np.ma.masked_array(values, ~np.isfinite(values) | (values == stored.no_data))
     upright = turn(picture, stored.orientation)
-    return Picture(
-        upright, missing, size, stored.map_tags, turn(values, stored.orientation), values.shape[2]
-    )
+    return Picture(upright, missing, size, stored.map_tags, values, values.shape[2])
 
 
 def _find_missing(stored: Stored, shown: np.ndarray) -> np.ndarray | None:

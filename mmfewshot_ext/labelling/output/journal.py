@@ -131,11 +131,14 @@ class Journal:
         if self.has(query):
             return self._kept[query.input, query.page or 0]
         old = self._by_content.get((content, query.page))
-        return old if old and self._is_usable(old, query.input) else None
+        if old and old.files and (self.files.folder / old.files[-1]).is_file():
+            # The last file is the label map, which the user may have corrected.
+            return old if self._is_usable(old._replace(files=old.files[:-1]), query.input) else None
+        return None
 
     def _is_usable(self, old: SavedResult, place: int) -> bool:
         is_measured = self.queries.inputs[place].name in self.queries.measured
-        if old.files and is_measured and version_1.IS_OLD in old.values:
+        if old.name and is_measured and version_1.IS_OLD in old.values:
             return False
         return all(map(self.files.owns, old.files))
 

@@ -210,7 +210,7 @@ def _summary_row(result: SavedResult) -> dict[str, Any]:
     if result.error:
         return row | {"error": result.error}
     row["mask"] = result.files[-1]
-    shown = "width", "height", "confidences", "areas", "uncertainty", "is_given"
+    shown = "width", "height", "confidences", "areas", "uncertainty"
     row |= {key: result.values[key] for key in shown if key in result.values}
     if (size := result.values.get("pixel_size")) and size[2] != "px":
         row["pixel_size"], row["unit"] = size[:2], size[2]

@@ -78,6 +78,6 @@ def summarise(images: Collection[Overlaps], classes: Mapping[int, str]) -> dict[
             both, either, true = np.sum([each[:3] for each in own], 0).tolist()
             pooled[label] = Overlap(both, either, true)
             by_class[name] = {"IoU": pooled[label].iou, "area_ratio": pooled[label].area_ratio}
-            if counts := [each.objects for each in own if each.objects]:
+            if counts := [each.objects for each in own if each.objects and any(each.objects)]:
                 by_class[name]["objects"] = summarise_objects(counts)
     return {"mIoU": mean_iou(pooled), "classes": by_class, "images": len(images)}

@@ -104,7 +104,7 @@ class Ruler:
                 left, top, right, bottom = each.box
                 means = values[top:bottom, left:right][each.mask].mean(0, np.float64).tolist()
                 for column, mean in zip(mean_columns(len(means)), means, strict=True):
-                    row[column] = float(f"{mean:.7g}") if math.isfinite(mean) else None
+                    row[column] = float(f"{mean:.7g}") if mean is not None else None
             yield row
 
     def _measure(self, each: MaskObject, image_height: int, image_width: int) -> dict[str, Any]:

@@ -61,7 +61,7 @@ class Segmentation:
     values: np.ndarray | None = field(default=None, repr=False)
 
     @functools.cached_property
-    def found(self) -> list[MaskObject]:
+    def counted(self) -> list[MaskObject]:
         assert self.ruler is not None and self.labels is not None
         return self.ruler.find(self.labels, self.parts_in_use())
 
@@ -73,12 +73,12 @@ class Segmentation:
     def objects(self) -> list[dict[str, Any]]:
         """Each object's class and measures, under the names of the columns of ``objects.csv``."""
         assert self.ruler is not None and self.labels is not None
-        return list(self.ruler.rows(self.found, self.labels.shape, self.values))
+        return list(self.ruler.rows(self.counted, self.labels.shape, self.values))
 
     def ids(self) -> np.ndarray:
         """H x W ``int32``: on each object its number, as :meth:`objects` gives it, and else 0."""
         assert self.labels is not None
-        return paint_ids(self.found, self.labels.shape)
+        return paint_ids(self.counted, self.labels.shape)
 
     def overlay(self) -> np.ndarray:
         """The labels drawn over the preview in BGR, with an outline around each object."""

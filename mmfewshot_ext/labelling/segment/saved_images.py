@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from skimage import measure, segmentation
+from scipy import sparse
+from skimage import measure
 
 from mmfewshot_ext.io.annotations.masks import is_blank
 from mmfewshot_ext.io.annotations.naming import Convention
@@ -22,6 +23,13 @@ from .labelling_order import unpack
 from .measures import Ruler
 from .result import PARTS_SUFFIX, Segmentation
 from .true_masks import KnownClasses
+
+_NEIGHBOURS: list[tuple[Any, Any]] = [
+    (np.s_[:, 1:], np.s_[:, :-1]),
+    (np.s_[1:], np.s_[:-1]),
+    (np.s_[1:, 1:], np.s_[:-1, :-1]),
+    (np.s_[1:, :-1], np.s_[:-1, 1:]),
+]
 
 
 class SavedImages:
@@ -41,6 +49,13 @@ class SavedImages:
         """Whether a result's label map is no longer as it was written."""
         return not self._journal.files.owns(saved.files[-1])
 
+    def parts_files(self, saved: SavedResult) -> list[Path]:
+        """The file with a result's objects, if it has one."""
+        names = (name for name in saved.files if name.endswith(PARTS_SUFFIX))
+        return [
+            self._journal.files.folder / name for name in filter(self._journal.files.owns, names)
+        ]
+
     def read(self, saved: SavedResult) -> Segmentation:
         """A result from its files. A label map that the user has corrected is read as it is."""
         values, folder = saved.values, self._journal.files.folder
@@ -49,8 +64,8 @@ class SavedImages:
         result.uncertainty, result.is_given = values.get("uncertainty"), "is_given" in values
         if "descriptor" in values:
             result.descriptor = unpack(values["descriptor"])
-        for name in filter(lambda name: name.endswith(PARTS_SUFFIX), saved.files):
-            with np.load(folder / name) as maps:
+        for path in self.parts_files(saved):
+            with np.load(path) as maps:
                 result.parts = maps["parts"]
         path = folder / saved.files[-1]
         if not self.is_corrected(saved):
@@ -58,7 +73,7 @@ class SavedImages:
             return result
         result.labels, result.is_given = self._read_corrected(path, saved), True
         if result.parts is not None:
-            result.parts = _fit_parts(result.parts, result.labels > 0)
+            result.parts = _fit_parts(result.parts, result.labels)
         return result
 
     def _read_corrected(self, path: Path, saved: SavedResult) -> np.ndarray:
@@ -84,8 +99,17 @@ class SavedImages:
         return next((query.picture for query in self._pages if query.page == page), None)
 
 
-def _fit_parts(parts: np.ndarray, marked: np.ndarray) -> np.ndarray:
-    """Objects for a corrected mask. New pixels join the nearest object, and cuts part one."""
-    kept = np.where(marked, parts, 0)
-    grown = segmentation.watershed(np.zeros(parts.shape, np.uint8), kept, 2, mask=marked)
-    return measure.label(grown)
+def _fit_parts(parts: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Objects for a corrected mask. A cut parts an object, and new pixels join what they touch."""
+    is_new, is_cut = (labels > 0) & (parts == 0), np.isin(parts, parts[labels == 0])
+    pieces = np.where(labels > 0, parts, 0)
+    for changed in np.where(is_cut, pieces, 0), np.where(is_new, labels, 0):
+        numbers = measure.label(changed)
+        pieces = np.where(numbers, numbers + pieces.max(), pieces)
+    links = [np.zeros((2, 1), int)]
+    for one, other in _NEIGHBOURS:
+        touch = (is_new[one] | is_new[other]) & (labels[one] == labels[other])
+        links.append(np.stack([pieces[one][touch], pieces[other][touch]]))
+    pairs, size = np.concatenate(links, 1), pieces.max() + 1
+    graph = sparse.coo_array((np.ones(pairs.shape[1]), tuple(pairs)), (size, size))
+    return sparse.csgraph.connected_components(graph, directed=False)[1][pieces]

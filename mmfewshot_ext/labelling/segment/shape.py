@@ -9,6 +9,7 @@ from skimage.morphology import skeletonize
 _EDGE_MIDDLES = np.array([(-0.5, 0), (0.5, 0), (0, -0.5), (0, 0.5)])
 # A line of pixels zigzags. Over all directions, that makes it this much longer than the line.
 _ZIGZAG = 8 * math.tan(math.pi / 8) / math.pi
+_PINHOLE = 10  # pixels: a smaller hole would add a loop to the skeleton that is not there
 _AROUND = np.ones((3, 3), np.uint8)
 
 
@@ -17,8 +18,9 @@ def skeleton_length(mask: np.ndarray, width: float, height: float) -> float:
 
     A branch that is shorter than the mask is thick comes from a rough edge, and is left out.
     """
-    mask = cv2.copyMakeBorder(mask, 3, 3, 3, 3, cv2.BORDER_CONSTANT)
-    mask = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, _AROUND)  # or each pinhole would add a loop
+    mask = cv2.copyMakeBorder(mask, 1, 1, 1, 1, cv2.BORDER_CONSTANT)
+    holes: np.ndarray = cv2.connectedComponents(1 - mask, connectivity=4)[1]
+    mask[(holes > 1) & (np.bincount(holes.ravel()) < _PINHOLE)[holes]] = 1
     radius = cv2.distanceTransform(mask, cv2.DIST_L2, cv2.DIST_MASK_5) - 0.5
     skeleton = skeletonize(mask > 0)
     for _ in range(2):  # a spur may fork itself

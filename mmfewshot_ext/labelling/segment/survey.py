@@ -10,7 +10,7 @@ from mmfewshot_ext.io.annotations.image_annotation import Annotation
 from mmfewshot_ext.io.images import Look
 from mmfewshot_ext.labelling.identity import pixel_checksum
 from mmfewshot_ext.labelling.progress import progress
-from mmfewshot_ext.structures import Encoded
+from mmfewshot_ext.structures import IGNORE, Encoded
 
 from .examples import Examples
 from .given import keep_given
@@ -60,7 +60,9 @@ class ExampleSurvey:
             self.drawn_as.update(annotation.drawn_as())
             self._has_background = self._has_background or not labels.all()
             if annotation.labels:  # by itself, a blank frame would be stretched to noise
-                self._looks.append(example.picture.look())
+                self._looks.append(
+                    example.picture.look((labels > 0) & (labels != IGNORE), labels == 0)
+                )
             if objects is not None:
                 for label in annotation.labels:
                     areas = np.bincount(objects[labels == label], minlength=1)[1:]

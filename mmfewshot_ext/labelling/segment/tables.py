@@ -31,7 +31,7 @@ from .learning import DESCRIPTORS
 from .mask_scores import Overlaps, mean_iou
 from .remembered_measures import Measured
 from .report import Card, report
-from .result import PARTS_SUFFIX, Segmentation, areas_of, encode_file
+from .result import Segmentation, areas_of, encode_file
 from .saved_images import SavedImages
 from .truth import TruthScore
 
@@ -107,7 +107,7 @@ class Answers:
                     uncertainty=result.values.get("uncertainty"),
                     iou=mean_iou(overlaps),
                     is_example=result.values.get("is_example") or examples.has(result.content),
-                    is_given="is_given" in result.values,
+                    is_given="is_given" in result.values or saved.is_corrected(result),
                 )
                 for row in self._image_rows(result, card, overlaps):
                     add_image(place | row)
@@ -137,22 +137,24 @@ class Answers:
             raise FewShotError("it was deleted")
         checksum, is_corrected = file_checksum(path), saved.is_corrected(result)
         drawing = drawing_of(ruler, checksum if is_corrected else None)
-        parts = [
-            journal.files.folder / name for name in result.files if name.endswith(PARTS_SUFFIX)
-        ]
-        key = checksum, result.content, result.page, repr(ruler), *map(file_checksum, parts)
+        parts = map(file_checksum, saved.parts_files(result))
+        key = checksum, result.content, result.page, repr(ruler), *parts
         is_drawn = result.values.get("drawn") == drawing
         if key in self.measured.rows and is_drawn and not exports:
             return self.measured.rows[key]
-        found, picture = saved.read(result), saved.with_picture(result)[1]
+        picture = saved.with_picture(result)[1]
+        if picture and picture.pixel_size:  # which a corrected result of 0.2.0 lacks
+            result.values["pixel_size"] = picture.pixel_size
+        found = saved.read(result)
         assert found.labels is not None
-        found.values = picture.values if picture else None
+        if picture:
+            found.values = picture.values
+            if picture.missing is not None:
+                found.labels[picture.missing] = 0
         if exports:
-            exports.add(result, found.found)
+            exports.add(result, found.counted)
         if not is_drawn:
             result.values["areas"] = areas_of(found.labels, ruler.classes)
-            if is_corrected:
-                result.values["is_given"] = True
             if picture:
                 result.values["drawn"], found.preview = drawing, shrink(picture.pixels)
                 self._draw_again(result, found, picture, journal)

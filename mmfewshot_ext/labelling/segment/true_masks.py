@@ -109,7 +109,7 @@ class KnownClasses(Annotations):
             if held and held.isdisjoint(naming.names):
                 wanted = some_of(f"{show_value(v)} for {name}" for v, name in naming.names.items())
                 raise FewShotError(
-                    f"The true masks {some_of(sources, 3)} have the values "
+                    f"The masks {some_of(sources, 3)} have the values "
                     f"{some_of(map(show_value, sorted(held)))}, but should have {wanted}"
                 )
         labels = {name: label for label, name in self._known.items()}
