@@ -9,6 +9,7 @@ class, and then the classes are averaged. A class that no example shows scores 0
 """
 
 import argparse
+import dataclasses
 import functools
 from pathlib import Path
 
@@ -32,6 +33,9 @@ def fit_model(name, examples):
     shown = sorted({int(value) for mask in masks for value in np.unique(mask)} - {0, IGNORE})
     classes = {value: f"class {value}" for value in shown}
     support = segment.encode_support(images, masks, classes=classes, check=False)
+    # Without the examples' own masks, the model segments those images too.
+    shared = {key: value for key, value in support.shared.items() if not key.startswith("given.")}
+    support = dataclasses.replace(support, shared=shared)
     values = np.zeros(256, np.uint8)
     for label, text in support.classes.items():
         values[label] = int(text.split()[1])

@@ -1,6 +1,7 @@
 """Helpers that tests of several folders use."""
 
 import atexit
+import dataclasses
 import functools
 import json
 import os
@@ -62,6 +63,12 @@ def score(config, checkpoint, work_dir, *flags, **options):
     inputs = [config, checkpoint] if checkpoint else [config]
     assert command("test", *inputs, "--work-dir", work_dir, "--out", out, *flags, **options) == 0
     return json.loads(out.read_text())
+
+
+def without_masks(support):
+    """A support that has forgotten its examples' masks, so that the model segments those too."""
+    shared = {key: value for key, value in support.shared.items() if not key.startswith("given.")}
+    return dataclasses.replace(support, shared=shared)
 
 
 def last_error(capsys):

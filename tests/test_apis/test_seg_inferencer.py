@@ -11,7 +11,7 @@ import torch
 from colour_models import GREY, RED, save, scene, write_config
 from mmengine.registry import DefaultScope
 from PIL import Image
-from support import dataset_of, real_data, score
+from support import dataset_of, real_data, score, without_masks
 
 from mmfewshot_ext.apis import FewShotSegInferencer, LeftOutWarning, Support, inferencer
 from mmfewshot_ext.engine.checkpoints.checkpoint import read_checkpoint, write_checkpoint
@@ -76,7 +76,7 @@ def test_paths_pil_images_arrays_and_boxes_agree(segment, tmp_path):
         segment.encode_support([image, scene(2)[0]], boxes=[{"red": [[16, 0, 32, 24]]}, []]),
     ):
         assert support.encoded[1]["counts"].sum() == 384
-        for labels in segment([files[0], image, bgr], support)["predictions"]:
+        for labels in segment([files[0], image, bgr], without_masks(support))["predictions"]:
             assert np.array_equal(labels, mask)
 
 
@@ -223,7 +223,8 @@ def test_a_base_class_is_recognised_and_found(dbam, tmp_path):
         for number in range(10):
             image, labels = reader.read(f"train-{number}")
             mask = labels == labels.max()
-            (predicted,) = segment(image, segment.encode_support([image], [mask]))["predictions"]
+            support = without_masks(segment.encode_support([image], [mask]))
+            (predicted,) = segment(image, support)["predictions"]
             shares.append(predicted[mask].mean())
         found[recognise] = np.median(shares)
     assert found[True] > 0.6 and found[False] < 0.3, found
@@ -254,6 +255,6 @@ def test_the_default_model_needs_no_checkpoint(tmp_path):
     real_data()  # the switch for tests that may download
     reader, segment = dataset_of("dbam_shapes").reader, FewShotSegInferencer()
     image, labels = reader.image("val-0"), reader.labels("val-0")
-    segment.encode_support([image], [labels]).save(tmp_path / "support")
+    without_masks(segment.encode_support([image], [labels])).save(tmp_path / "support")
     (predicted,) = segment(image, tmp_path / "support")["predictions"]
     assert (predicted == labels).mean() > 0.85

@@ -16,6 +16,7 @@ from support import (
     model_of,
     score,
     script,
+    without_masks,
     write_config,
 )
 
@@ -98,7 +99,7 @@ def test_an_inferencer_can_be_built_and_used_in_inference_mode(dbam):
     def segment():
         inferencer = FewShotSegInferencer("dbam_shapes", dbam)
         support = inferencer.encode_support([image], [labels == labels.max()])
-        return inferencer(image, support)["predictions"][0]
+        return inferencer(image, without_masks(support))["predictions"][0]
 
     with torch.inference_mode():
         inside = segment()

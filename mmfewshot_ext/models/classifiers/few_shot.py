@@ -31,8 +31,8 @@ class FewShotClassifier(FewShotModel):
     the support, and the head is called as ``head(support, queries)``. ``fit`` gets the examples
     in an order that their features decide, so the order they came in cannot matter. A head whose
     result for one query depends on the other queries says so with ``transductive = True``.
-    A head with a method ``prepare_queries(queries)`` has that called once for each image of a
-    test, and its ``forward`` then gets the result as ``prepared``.
+    If the class that defines the head's ``forward`` also defines ``prepare_queries(queries)``, a
+    test calls that once for each image, and gives ``forward`` the result as ``prepared``.
 
     Args:
         backbone: Config of any backbone, mmpretrain's included. Its last output is used.
@@ -60,6 +60,8 @@ class FewShotClassifier(FewShotModel):
         self.backbone = MODELS.build(backbone)
         self.neck = neck and MODELS.build(neck)
         self.head = MODELS.build(head)
+        writes_forward = next(cls for cls in type(self.head).__mro__ if "forward" in vars(cls))
+        self._head_prepares = "prepare_queries" in vars(writes_forward)
         self.sum_shots = sum_shots
         self.transductive = transductive
         self.cacheable = not transductive
@@ -175,7 +177,7 @@ class FewShotClassifier(FewShotModel):
     def encode_loaded(self, loaded: Sequence[dict[str, Any]], as_support: bool) -> list[Encoded]:
         """An image's encoding has no label, so that it serves in any role of any episode."""
         encoded = self.encode_query(self.prepare([item["img"] for item in loaded]))
-        if hasattr(self.head, "prepare_queries"):
+        if self._head_prepares:
             encoded["prepared"] = self.head.prepare_queries(encoded["features"].movedim(-1, 1))
         return unbind(encoded)
 
