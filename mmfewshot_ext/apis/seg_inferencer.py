@@ -1,6 +1,5 @@
 """Segment your own images from a few examples."""
 
-import functools
 from collections.abc import Generator, Sequence
 from typing import Any
 
@@ -11,7 +10,6 @@ from mmfewshot_ext.io.inputs import Images
 from mmfewshot_ext.labelling.segment.examples import Examples
 from mmfewshot_ext.labelling.segment.job import SegmentJob, SegmentOptions
 from mmfewshot_ext.labelling.segment.learning import learn
-from mmfewshot_ext.labelling.segment.remembered_measures import Measured
 from mmfewshot_ext.labelling.segment.result import Segmentation
 from mmfewshot_ext.labelling.support import Support
 from mmfewshot_ext.models.segmentors.base import FewShotSegmentor
@@ -135,9 +133,5 @@ class FewShotSegInferencer(FewShotInferencer):
             options: See :class:`SegmentOptions`.
         """
         support = self.load_support(support)
-        job = SegmentJob(inputs, support, SegmentOptions(**options), measured=self._measured)
+        job = SegmentJob(inputs, support, SegmentOptions(**options))
         return self.run(job, support)
-
-    @functools.cached_property
-    def _measured(self) -> Measured:
-        return Measured()

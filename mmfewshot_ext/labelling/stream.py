@@ -60,8 +60,7 @@ def label_queries(
             return Result(query, saved=saved), None
         image = query.picture.pixels
         preview = shrink(image) if previews else np.empty((0, 0, 3), np.uint8)
-        values = query.picture.values if reads_all else None
-        picture = query.picture._replace(pixels=preview, values=values)
+        picture = query.picture._replace(pixels=preview)
         result = Result(query._replace(picture=picture), saved=saved)
         if saved and not must_predict(saved):
             return result, None

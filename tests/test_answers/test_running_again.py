@@ -12,7 +12,6 @@ from colour_models import save, scene, write_config
 from support import command
 
 from mmfewshot_ext.apis import FewShotSegInferencer
-from mmfewshot_ext.labelling.segment import remembered_measures
 from mmfewshot_ext.labelling.segment.saved_images import SavedImages
 
 
@@ -139,15 +138,13 @@ def test_a_corrected_export_of_another_folder_stops_the_run_before_it_starts(seg
     assert "a.json would overwrite a file that was changed" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("room, reads", [(100, 3), (2, 4)])
-def test_a_loop_measures_each_label_map_once(segment, monkeypatch, room, reads):
+def test_a_loop_measures_no_label_map_again(segment, monkeypatch):
     inferencer, read, paths = FewShotSegInferencer(segment.config), SavedImages.read, []
     monkeypatch.setattr(SavedImages, "read", lambda *given: paths.append(given[1]) or read(*given))
-    monkeypatch.setattr(remembered_measures, "MOST_ROWS", room)
     support = inferencer.encode_support("images", "masks")
     for width in 1, 2, 3:
         inferencer(save(f"q/{width}.png", scene(*[1] * width)[0]), support, out_dir="out")
-    assert len(paths) == reads
+    assert not paths and len(listed("out/objects.csv")) == 3
     inferencer("q/3.png", support, out_dir="out", pixel_size=2)
     rows = csv.DictReader(Path("out/objects.csv").read_text().splitlines())
     assert [float(row["area"]) for row in rows] == [4 * 384 * width for width in (1, 2, 3)]

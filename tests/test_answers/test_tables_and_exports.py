@@ -177,7 +177,7 @@ def test_a_run_that_dies_while_it_exports_ends_with_the_same_files(segment, labe
 
     save("queries/a.png", picture(labels)), save("queries/b.tif", scene(1)[0])
     moments = copies_at_each_write(monkeypatch, "out", lambda: segment(f"queries --out out {ALL}"))
-    assert len(moments) == 21
+    assert len(moments) == 23
     for folder in moments:
         assert segment(f"queries --out {folder} {ALL}") == 0
         assert contents(folder) == contents("out")

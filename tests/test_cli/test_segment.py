@@ -223,7 +223,7 @@ def test_a_run_that_dies_at_any_write_goes_on_to_the_same_results(segment, monke
         monkeypatch, "out", lambda: segment("queries", *EXAMPLES, "--out", "out")
     )
     expected = Path("out/summary.json").read_bytes()
-    assert len(moments) == 15 and summary()["finished"]
+    assert len(moments) == 18 and summary()["finished"]
     assert all("old" in row["areas"] for row in assert_agrees_with_its_summary(moments[0]))
     for folder in moments[1:]:
         rows, done = summary(folder)["images"], len(list(Path(folder).glob("*.png")))

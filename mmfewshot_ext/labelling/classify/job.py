@@ -150,4 +150,6 @@ def _features(model: Any, query: Entry) -> torch.Tensor:
 
 
 def _all_together(results: Iterator[Result], total: int) -> Iterator[list[Result]]:
-    yield list(progress(results, "Queries", total))
+    """One group of all the results, which holds none of their pictures."""
+    each = progress(results, "Queries", total)
+    yield [result._replace(query=result.query._replace(picture=None)) for result in each]

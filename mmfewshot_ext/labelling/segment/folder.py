@@ -21,7 +21,7 @@ from mmfewshot_ext.labelling.queries import Queries, Query
 from .exports import formats
 from .exports.earlier import review_exports
 from .labelling_order import pack
-from .result import PARTS_SUFFIX, Segmentation, areas_of, encode_file
+from .result import PARTS_SUFFIX, ROWS_SUFFIX, Segmentation, areas_of, encode_file
 from .saved_images import SavedImages
 from .tables import ANSWER_FILES, Answers, drawing_of
 
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 SUMMARY = "summary.json"
 PARTS = f"{RECORD}.objects/{{}}{PARTS_SUFFIX}"
+ROWS = f"{RECORD}.objects/{{}}{ROWS_SUFFIX}"
 LABEL_MAP, PLACED_MAP, OVERLAY = "{}.png", "{}.tif", "vis/{}.jpg"
 
 
@@ -158,6 +159,7 @@ class ResultFolder:
         if result.labels is not None and query.picture and not self.journal.has(query):
             stem = stem_of(self._checked.earlier.names[query.input], query.page)
             patterns = _patterns_for(query.file, self._queries, self._checked.patterns)
+            patterns = [ROWS, *patterns]  # so that a run that goes on need not measure it again
             if result.parts is not None:
                 patterns = [PARTS, *patterns]
             names = [pattern.format(stem) for pattern in patterns]

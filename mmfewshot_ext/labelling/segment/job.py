@@ -25,7 +25,6 @@ from .folder import ResultFolder, check_folder
 from .given import given_maps, has_given
 from .measures import Ruler, given_pixel_size
 from .predictor import Predictor
-from .remembered_measures import Measured
 from .result import Segmentation
 from .tables import Answers
 from .true_masks import TrueMasks
@@ -78,7 +77,6 @@ class SegmentJob(Job):
         options: What to do.
         is_command: A command made it. Its true masks never pair with the queries by their order,
             and it draws no result that is read back.
-        measured: The measures that earlier calls have taken.
     """
 
     def __init__(
@@ -87,11 +85,10 @@ class SegmentJob(Job):
         examples: Examples | Support,
         options: SegmentOptions,
         is_command: bool = False,
-        measured: Measured | None = None,
     ):
         super().__init__(inputs, examples, options, is_command)
         self.options, self._true_masks = options, None
-        self._is_command, self._measured = is_command, measured or Measured()
+        self._is_command = is_command
         if options.truth is not None:
             self._true_masks = TrueMasks(
                 self.queries, options.truth, examples, in_order=not is_command
@@ -118,7 +115,7 @@ class SegmentJob(Job):
             if not (support.look or queries.slices):
                 settings += [f"{text} overlays={options.overlays}" for text in former]
             about = {"model": ready.name, "threshold": threshold}
-            answers = Answers(support, ruler, truth, self._measured)
+            answers = Answers(support, ruler, truth)
             folder = ResultFolder(self._folder, settings, about, answers)
 
         def attach(found: Segmentation, query: Query, size: Any) -> Segmentation:

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,7 +22,7 @@ from .measures import Ruler
 from .objects import paint_ids
 
 GDAL_NO_DATA = 42113
-PARTS_SUFFIX = ".npz"
+PARTS_SUFFIX, ROWS_SUFFIX = ".npz", ".row"
 
 
 @dataclass
@@ -88,6 +89,8 @@ class Segmentation:
 
 def encode_file(result: Segmentation, picture: Picture, name: str) -> bytes:
     """One of a result's files, by its suffix: the overlay, the objects or the label map."""
+    if name.endswith(ROWS_SUFFIX):
+        return json.dumps({"ruler": repr(result.ruler), "rows": result.objects()}).encode()
     if name.endswith(PARTS_SUFFIX):
         assert result.parts is not None
         return pack_maps(parts=result.parts)

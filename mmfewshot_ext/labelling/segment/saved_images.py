@@ -1,6 +1,7 @@
 """Reading a folder's results back: each label map as it is now, its objects and its image."""
 
 import functools
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from mmfewshot_ext.structures import IGNORE
 
 from .labelling_order import unpack
 from .measures import Ruler
-from .result import PARTS_SUFFIX, Segmentation
+from .result import PARTS_SUFFIX, ROWS_SUFFIX, Segmentation
 from .true_masks import KnownClasses
 
 _NEIGHBOURS: list[tuple[Any, Any]] = [
@@ -49,9 +50,16 @@ class SavedImages:
         """Whether a result's label map is no longer as it was written."""
         return not self._journal.files.owns(saved.files[-1])
 
-    def parts_files(self, saved: SavedResult) -> list[Path]:
-        """The file with a result's objects, if it has one."""
-        names = (name for name in saved.files if name.endswith(PARTS_SUFFIX))
+    def rows(self, saved: SavedResult) -> list[dict[str, Any]] | None:
+        """The rows of a result's objects, if they were saved as this run would measure them."""
+        for path in self._own_files(saved, ROWS_SUFFIX):
+            measured = json.loads(path.read_bytes())
+            if measured["ruler"] == repr(self.ruler(saved)):
+                return measured["rows"]
+        return None
+
+    def _own_files(self, saved: SavedResult, suffix: str) -> list[Path]:
+        names = (name for name in saved.files if name.endswith(suffix))
         return [
             self._journal.files.folder / name for name in filter(self._journal.files.owns, names)
         ]
@@ -64,7 +72,7 @@ class SavedImages:
         result.uncertainty, result.is_given = values.get("uncertainty"), "is_given" in values
         if "descriptor" in values:
             result.descriptor = unpack(values["descriptor"])
-        for path in self.parts_files(saved):
+        for path in self._own_files(saved, PARTS_SUFFIX):
             with np.load(path) as maps:
                 result.parts = maps["parts"]
         path = folder / saved.files[-1]

@@ -29,9 +29,8 @@ from .exports.writing import Exports
 from .labelling_order import labelling_order, unlike_examples, unpack
 from .learning import DESCRIPTORS
 from .mask_scores import Overlaps, mean_iou
-from .remembered_measures import Measured
 from .report import Card, report
-from .result import Segmentation, areas_of, encode_file
+from .result import ROWS_SUFFIX, Segmentation, areas_of, encode_file
 from .saved_images import SavedImages
 from .truth import TruthScore
 
@@ -56,13 +55,11 @@ class Answers:
         support: The run's examples.
         ruler: How objects are split and measured.
         truth: The scores of this run's queries, if there are true masks.
-        measured: The measures that earlier calls have taken.
     """
 
     support: Support
     ruler: measures.Ruler
     truth: TruthScore | None
-    measured: Measured
 
     def write(
         self,
@@ -135,13 +132,12 @@ class Answers:
         path, ruler = journal.files.folder / result.files[-1], saved.ruler(result)
         if not path.is_file():
             raise FewShotError("it was deleted")
-        checksum, is_corrected = file_checksum(path), saved.is_corrected(result)
-        drawing = drawing_of(ruler, checksum if is_corrected else None)
-        parts = map(file_checksum, saved.parts_files(result))
-        key = checksum, result.content, result.page, repr(ruler), *parts
+        is_corrected = saved.is_corrected(result)
+        drawing = drawing_of(ruler, file_checksum(path) if is_corrected else None)
         is_drawn = result.values.get("drawn") == drawing
-        if key in self.measured.rows and is_drawn and not exports:
-            return self.measured.rows[key]
+        rows = saved.rows(result) if is_drawn and not is_corrected else None
+        if rows is not None and not exports:
+            return rows
         picture = saved.with_picture(result)[1]
         if picture and picture.pixel_size:  # which a corrected result of 0.2.0 lacks
             result.values["pixel_size"] = picture.pixel_size
@@ -153,19 +149,18 @@ class Answers:
                 found.labels[picture.missing] = 0
         if exports:
             exports.add(result, found.counted)
-        if not is_drawn:
+        if not is_drawn or (rows is None and not is_corrected):
             result.values["areas"] = areas_of(found.labels, ruler.classes)
             if picture:
                 result.values["drawn"], found.preview = drawing, shrink(picture.pixels)
                 self._draw_again(result, found, picture, journal)
-        self.measured.remember(key, rows := found.objects())
-        return rows
+        return found.objects() if rows is None else rows
 
     @staticmethod
     def _draw_again(
         result: SavedResult, found: Segmentation, picture: Any, journal: Journal
     ) -> None:
-        names = [name for name in result.files if name.endswith((".jpg", ".tif"))]
+        names = [name for name in result.files if name.endswith((".jpg", ".tif", ROWS_SUFFIX))]
         ours = filter(journal.files.owns, names)
         journal.update(result, {name: encode_file(found, picture, name) for name in ours})
 
